@@ -1,0 +1,1 @@
+"""Readers and writers: containers and files in, chunks out, and results back again."""

@@ -1,0 +1,1 @@
+"""Columns, levels, scaling and the sample: what the scan learns. Nothing here knows Dask."""

@@ -1,0 +1,132 @@
+"""A chunk as solvers see it: a standardised design matrix that is never built whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dask_mom._kernels import linear
+from dask_mom._kernels.compile import strided
+from dask_mom._schema.chunk import Chunk, Coded, Matrix, is_dense
+from dask_mom._schema.schema import Schema
+
+_TILE_VALUES = 2**17
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of the design matrix A that `schema` describes, with their targets and weights."""
+
+    schema: Schema
+    numeric: Matrix  # (n, p) raw values
+    slots: np.ndarray  # (coded features, n) int32 entries of theta; -1 for the first level
+    target: np.ndarray  # (n,) float64; a class's number, or -1 if unknown; empty without a target
+    weights: np.ndarray | None = None  # (n,) sample times class weights, of mean 1 over the table
+    chunk: int = 0  # the chunk's number
+    offset: int = 0  # how many usable rows come before it
+
+    def __len__(self) -> int:
+        return int(self.numeric.shape[0])
+
+    def take(self, rows: np.ndarray | slice) -> Rows:
+        """The rows at these positions, or under this mask. A slice of dense rows is a view."""
+        return replace(
+            self,
+            numeric=self.numeric[rows],
+            slots=self.slots[:, rows],
+            target=self.target[rows] if len(self.target) else self.target,
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    def weigh(self, values: np.ndarray) -> np.ndarray:
+        """`values`, of shape (n,) or (n, k), times the rows' weights."""
+        return values if self.weights is None else (values.T * self.weights).T
+
+    def dot(self, theta: np.ndarray) -> np.ndarray:
+        """``A @ theta``, for `theta` of shape (width,) or (width, k)."""
+        schema = self.schema
+        slopes = (theta[: schema.n_numeric].T / schema.spread).T
+        intercept = schema.one * theta[-1]
+        if not is_dense(self.numeric):
+            eta = self.numeric @ slopes + (intercept - schema.shift @ slopes)
+        elif theta.ndim == 1:
+            eta = linear.product(strided(self.numeric), schema.shift, slopes, float(intercept))
+        else:
+            eta = np.empty((len(self), theta.shape[1]))
+            for span in self.spans():
+                eta[span] = (self.numeric[span] - schema.shift) @ slopes + intercept
+        if len(self.slots):
+            effects = np.concatenate([theta[:-1], np.zeros_like(theta[-1:])])
+            for slots in self.slots:
+                eta += effects[slots]
+        return eta
+
+    def tdot(self, v: np.ndarray) -> np.ndarray:
+        """``A.T @ v``, for `v` of shape (n,) or (n, k)."""
+        schema, p = self.schema, self.schema.n_numeric
+        out = np.zeros((schema.width, *v.shape[1:]))
+        total = v.sum(axis=0)
+        if not is_dense(self.numeric):
+            out[:p] = self.numeric.T @ v - np.multiply.outer(schema.shift, total)
+        elif v.ndim == 1:
+            v = np.ascontiguousarray(v, dtype=np.float64)
+            out[:p] = linear.transposed_product(strided(self.numeric), schema.shift, v)
+        else:
+            for span in self.spans():
+                out[:p] += (self.numeric[span] - schema.shift).T @ v[span]
+        out[:p] = (out[:p].T / schema.spread).T
+        for slots in self.slots:
+            np.add.at(out, slots, v)  # the first level lands on the intercept, which is set next
+        out[-1] = schema.one * total
+        return out
+
+    def dense(self) -> np.ndarray:
+        """A itself, of shape (n, width): for a sample, a block or a tile, not for a whole chunk."""
+        schema, p = self.schema, self.schema.n_numeric
+        design = np.zeros((len(self), schema.width))
+        values = self.numeric if is_dense(self.numeric) else self.numeric.toarray()
+        np.subtract(values, schema.shift, out=design[:, :p])
+        design[:, :p] /= schema.spread
+        for slots in self.slots:
+            design[np.arange(len(self)), slots] = 1.0
+        design[:, -1] = schema.one
+        return design
+
+    def gram(self, w: np.ndarray | None = None) -> np.ndarray:
+        """``A.T @ diag(w) @ A``, of shape (width, width). `w` may have either sign."""
+        out = np.zeros((self.schema.width, self.schema.width))
+        for span in self.spans():
+            tile = self.take(span).dense()
+            if w is None:
+                out += tile.T @ tile
+            elif (w[span] >= 0).all():
+                tile *= np.sqrt(w[span])[:, None]
+                out += tile.T @ tile  # BLAS halves the work for this symmetric form
+            else:
+                out += (tile.T * w[span]) @ tile
+        return out
+
+    def spans(self) -> Iterator[slice]:
+        """Slices of rows whose dense tiles are small."""
+        step = max(256, _TILE_VALUES // self.schema.width)
+        return (slice(start, start + step) for start in range(0, len(self), step))
+
+
+def encode(chunk: Chunk, schema: Schema, number: int = 0, offset: int = 0) -> Rows:
+    """`chunk` under `schema`. A new or missing level counts as the first one."""
+    slots = np.empty((len(chunk.coded), len(chunk)), dtype=np.int32)
+    for out, column, numbers in zip(slots, chunk.coded, schema.slots, strict=True):
+        out[:] = column.recode(numbers, -1)
+    target: Any = np.empty(0) if chunk.target is None else chunk.target
+    weights = chunk.weights
+    if isinstance(target, Coded):
+        codes = target.recode({label: i for i, label in enumerate(schema.classes or ())}, -1)
+        target = codes.astype(np.float64)
+        if schema.class_weights is not None:
+            weights = schema.class_weights[codes] * (1.0 if weights is None else weights)
+    if weights is not None:
+        weights = weights * schema.weight_scale
+    return Rows(schema, chunk.numeric, slots, target, weights, number, offset)

@@ -1,0 +1,35 @@
+"""The bounded random sample of a table, on which every choice of a fit is made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_mom._schema.rows import Rows
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A uniform sample in random order, then extra rows of whatever is rare.
+
+    Rare are: a level, a class, and the values other than the usual one in a column or target that
+    is almost constant. Any sum over the table is estimated by the sum over `rows`, weighted by
+    `expansion`. Any prefix of the first `n_uniform` rows is a uniform sample too.
+    """
+
+    rows: Rows
+    n_uniform: int
+    expansion: np.ndarray  # (m,) how many of the table's rows each one stands for
+    chunks: np.ndarray  # (m,) the chunk that each came from
+    positions: np.ndarray  # (m,) its number among the table's usable rows
+    n_rows: int  # usable rows in the table
+
+    @property
+    def complete(self) -> bool:
+        """Whether it holds the whole table, so that a fit needs no further pass."""
+        return len(self.rows) == self.n_rows
+
+    def uniform(self, limit: int | None = None) -> Rows:
+        """At most `limit` uniformly drawn rows."""
+        return self.rows.take(slice(min(self.n_uniform, limit or self.n_uniform)))

@@ -1,0 +1,1 @@
+"""The mathematics, written against `Data.reduce` and the sample."""
