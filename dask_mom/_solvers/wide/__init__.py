@@ -1,0 +1,5 @@
+"""The default fit where a features-by-features matrix is too large, or too poorly sampled."""
+
+from dask_mom._solvers.wide.shape import is_wide
+
+__all__ = ["is_wide"]
