@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from dask_mom._schema.chunk import Chunk, Layout
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
+
+#: Where the readers choose a chunk's size, it holds about this many values: 16 MB of float64.
+CHUNK_VALUES = 2**21
 
 #: Reads one part, and gives the same chunks on every call. It is small and can be pickled, unless
 #: the source is in memory. A part is one chunk, except where a unit of storage is too large to hold
@@ -25,6 +28,11 @@ class Source:
     parts: Sequence[Reader] | Sequence[Delayed]  # a Delayed computes to one Chunk
     kind: Literal["numpy", "pandas", "dask_array", "dask_frame", "zarr", "table"]
     n_rows: int | None = None  # missing rows included; None where only reading would tell
+    sizes: Sequence[int] | None = None  # the rows in each part, where they are known
+    index: Any = None  # a pandas frame's index; an empty one of the right type for a Dask frame
+    id_dtype: Any = None  # the pandas dtype of the chunks' IDs, where an ID column was asked for
+    divisions: tuple[Any, ...] | None = None  # the index at the parts' edges, as Dask states it
+    frame: Any = None  # a Dask frame that holds every needed column, and the plan that reads it
 
     @property
     def in_memory(self) -> bool:

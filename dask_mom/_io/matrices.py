@@ -1,0 +1,116 @@
+"""Two-dimensional arrays without column names, dense or sparse."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dask_mom._errors import DataError
+from dask_mom._io import columns
+from dask_mom._io.plan import Request, choose_features, default_names, read_target, read_weights
+from dask_mom._schema.chunk import Chunk, Layout, Matrix
+
+
+@dataclass(frozen=True)
+class MatrixPlan:
+    """How to make a chunk from a block of rows. It holds positions, as names may be millions."""
+
+    features: np.ndarray | None  # None for every column, in order
+    target: int | None
+    weights: int | None
+    id_column: int | None
+    classes: bool
+
+    def chunk(self, block: Any, source: str, first_row: int) -> Chunk:
+        values = as_matrix(block)
+        target = weights = ids = None
+        if self.target is not None:
+            target = read_target(_column(values, self.target), "The target", self.classes)
+        if self.weights is not None:
+            weights = read_weights(_column(values, self.weights), "sample_weight")
+        if self.id_column is not None:
+            import pandas as pd
+
+            ids = pd.array(_column(values, self.id_column), dtype="Float64")
+        if self.features is not None:
+            values = values[:, self.features]
+        return Chunk(values, (), target, weights, source, first_row, ids=ids)
+
+
+def plan_matrix(shape: tuple[Any, ...], request: Request) -> tuple[Layout, MatrixPlan]:
+    _check_shape(shape)
+    names = default_names(shape[1])
+    chosen = choose_features(names, False, request)
+    like = request.like
+    if like is not None and like.coded:
+        raise DataError(
+            f"The model reads levels from column {like.coded[0]!r}, so it needs a data frame or a "
+            "table, not an array."
+        )
+    layout = like or Layout(tuple(chosen), named=chosen != names, target=request.target)
+    features = None if chosen == names else np.array([int(name[1:]) for name in chosen])
+    target, weights, id_column = (
+        None if name is None else int(name[1:])
+        for name in (request.target, request.weights, request.id_column)
+    )
+    return layout, MatrixPlan(features, target, weights, id_column, request.classes)
+
+
+def _check_shape(shape: tuple[Any, ...]) -> None:
+    if len(shape) != 2:
+        raise DataError(
+            f"Expected a 2D array for X, got a {len(shape)}D array of shape {shape}. Reshape your "
+            "data with X.reshape(-1, 1) for a single feature, or X.reshape(1, -1) for a single row."
+        )
+    if shape[1] == 0:
+        raise DataError(
+            f"Found an array with 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def is_sparse(values: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """Any array-like as a NumPy array, in which masked numbers are NaN."""
+    if np.ma.isMaskedArray(values):
+        numbers = values.dtype.kind in "fiub"
+        return np.where(np.ma.getmaskarray(values), np.nan if numbers else None, values.data)  # type: ignore[arg-type]
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise DataError(f"{name} is not a rectangular array: {error}") from None
+
+
+def as_matrix(block: Any) -> Matrix:
+    """`block` as float32 or float64, dense or CSR. It is copied only if it is neither."""
+    if hasattr(block, "tocsr"):
+        from scipy.sparse import csr_array
+
+        block = csr_array(block.tocsr())
+        if not block.has_canonical_format:
+            block = block.copy()
+            block.sum_duplicates()
+    else:
+        block = as_array(block, "X")
+    if block.dtype in (np.float32, np.float64):
+        return block
+    if block.dtype.kind == "c":
+        raise DataError(f"{columns.COMPLEX}: X holds complex numbers.")
+    if block.dtype.kind in "mM":
+        origin = np.datetime64(0, "s") if block.dtype.kind == "M" else np.timedelta64(0, "s")
+        return (block - origin) / np.timedelta64(1, "s")
+    try:
+        return block.astype(np.float64)
+    except ValueError as error:
+        raise DataError(
+            f"X must hold numbers ({error}). Pass a data frame to use text as levels."
+        ) from None
+
+
+def _column(values: Matrix, j: int) -> np.ndarray:
+    return values[:, [j]].toarray().ravel() if is_sparse(values) else values[:, j]

@@ -1,0 +1,80 @@
+"""The one normaliser: fit, predict and screen all see their input through `open_source`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from dask_mom._errors import DataError
+from dask_mom._io import memory
+from dask_mom._io.plan import Request
+from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy
+from dask_mom._io.source import Source
+from dask_mom._schema.chunk import Layout
+
+
+def open_source(
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    features: Sequence[str | int] | None = None,
+    classes: bool = False,
+    like: Layout | None = None,
+    keep_index: bool = False,
+    id_column: str | None = None,
+) -> Source:
+    """Any supported input as parts that give chunks.
+
+    `y` and `sample_weight` are values, or names of columns of `X`. With `classes` the target holds
+    labels. `like` is a fitted model's layout: its columns are matched by name and read as they were
+    at the fit, and all others are ignored.
+
+    Lazy input is not computed, unless it has unknown sizes and must be paired with an unrelated
+    `y`: then its rows are counted first.
+    """
+    given = {"y": y, "sample_weight": sample_weight}
+    names = {role: value for role, value in given.items() if isinstance(value, str)}
+    sides = {
+        role: as_vector(value, role)
+        for role, value in given.items()
+        if value is not None and role not in names
+    }
+    request = Request(
+        features, names.get("y"), names.get("sample_weight"), id_column, classes, like, keep_index
+    )
+    source = _open(X, sides, request)
+    target = getattr(sides.get("y"), "name", None)
+    if like is None and isinstance(target, str) and not is_a(y, "dask.array", "Array"):
+        source = replace(source, layout=replace(source.layout, target=target))
+    return source
+
+
+def _open(X: Any, sides: Sides, request: Request) -> Source:
+    if isinstance(X, str | os.PathLike):
+        from dask_mom._io.table import read_table
+
+        X = read_table(X)
+    if is_a(X, "dask_mom._io.table", "Table"):
+        return X._open(_computed(sides), request)
+    if is_a(X, "zarr", "Array", "Group"):
+        from dask_mom._io.zarr_tables import open_zarr
+
+        return open_zarr(X, sides, request)
+    if is_a(X, "dask.dataframe", "Series"):
+        raise DataError("Expected a 2D input for X, got a Series. Reshape your data: X.to_frame().")
+    if is_lazy(X):
+        from dask_mom._io import lazy
+
+        opener = lazy.open_dask_frame if hasattr(X, "columns") else lazy.open_dask_array
+        return opener(X, sides, request)
+    if is_a(X, "pyarrow", "Table", "RecordBatch") or is_a(X, "polars", "DataFrame"):
+        X = X.to_pandas()
+    opener = memory.open_frame if is_a(X, "pandas", "DataFrame") else memory.open_array
+    return opener(X, _computed(sides), request)
+
+
+def _computed(sides: Sides) -> Sides:
+    return {name: values.compute() if is_lazy(values) else values for name, values in sides.items()}
