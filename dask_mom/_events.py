@@ -24,6 +24,10 @@ def emit(stage: str, done: int = 0, total: int | None = None) -> None:
         listener(Event(stage, done, total))
 
 
+def is_heard() -> bool:
+    return bool(_listeners.get())
+
+
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     token = _listeners.set((*_listeners.get(), listener))

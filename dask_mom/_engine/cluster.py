@@ -1,0 +1,109 @@
+"""Running tasks on a distributed cluster.
+
+Everything is an ordinary task with its lineage, so the scheduler remakes what a lost worker held.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dask.delayed import Delayed
+from distributed import Client, Future
+
+from dask_mom._config import setting
+from dask_mom._engine.cache import Cache
+from dask_mom._engine.janitor import Janitor
+from dask_mom._engine.tasks import Bundle
+from dask_mom._engine.tree import Tree, merge
+from dask_mom._engine.watch import watch, workers_of
+from dask_mom._errors import ClusterError
+
+_SPILL_SHARE = 0.6  # of its memory limit, past which a worker spills to disk by default
+_WORKER_BYTES = 300e6  # what a worker needs for its imports and a chunk in flight
+_FAN_IN = 32  # results that the driver, or one task, gathers at most
+
+
+class Cluster:
+    def __init__(self, client: Client, token: str) -> None:
+        self.client, self.token = client, token
+        self.workers = workers_of(client)
+        self.n_threads = max(1, sum(worker["nthreads"] for worker in self.workers.values()))
+        self._bound: list[Future] = []
+        self._stalled = False
+
+    def memory_budget(self, in_memory: bool) -> float:
+        """Half of the workers' room: Dask counts a chunk twice while it changes hands."""
+        return sum(
+            max(0.0, _SPILL_SHARE * worker["memory_limit"] - self._in_use(worker)) / 2
+            for worker in self.workers.values()
+        )
+
+    def compute(self, keep: Sequence[Delayed], tree: Delayed, stage: str) -> tuple[list[Any], Tree]:
+        if keep:
+            self.client.register_plugin(Janitor())
+        *kept, result = self.client.compute(
+            [*keep, tree], optimize_graph=False, retries=setting("read-retries")
+        )
+        self._wait([*kept, result], stage)
+        return kept, result.result()
+
+    def gather_up(self, bundles: Sequence[Any]) -> list[list[int]]:
+        """One task per thread, over the bundles that its worker holds."""
+        holders, held = self.client.who_has(list(bundles)), defaultdict(list)
+        for number, bundle in enumerate(bundles):
+            held[min(holders.get(bundle.key) or [""])].append(number)
+        workers, runs = workers_of(self.client), []
+        for address, numbers in held.items():
+            size = -(-len(numbers) // workers.get(address, {}).get("nthreads", 1))
+            runs += [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        return runs
+
+    def bind(self, function: Callable[..., Bundle], bundles: Sequence[Any]) -> Any:
+        bound = self.client.submit(function, *bundles, key=self._name("bind"))
+        self._bound.append(bound)
+        return bound
+
+    def reduce(
+        self, function: Callable[[Bundle], Tree], bundles: Sequence[Any], stage: str
+    ) -> Tree:
+        name = self._name("pass")
+        tasks = trees = self.client.map(
+            function, bundles, key=[(name, i) for i in range(len(bundles))]
+        )
+        while len(trees) > _FAN_IN:
+            trees = [
+                self.client.submit(merge, *trees[i : i + _FAN_IN], key=self._name("merge"))
+                for i in range(0, len(trees), _FAN_IN)
+            ]
+        self._wait(trees if trees is tasks else [*tasks, *trees], stage)
+        return merge(*self.client.gather(trees))
+
+    def close(self, cache: Cache) -> None:
+        """Cancel what is running and remove the cache. The janitor does so if this cannot."""
+        futures, self._bound = self._bound, []
+        if self.client.status != "running":
+            return
+        with contextlib.suppress(OSError):
+            self.client.cancel(futures)
+            if cache.budget != 0 and not self._stalled:
+                self.client.run(Cache.close, cache, on_error="ignore")
+
+    def _wait(self, futures: list[Future], stage: str) -> None:
+        try:
+            watch(self.client, futures, stage)
+        except BaseException as error:
+            self._stalled = isinstance(error, ClusterError)
+            if self.client.status == "running":
+                self.client.cancel(futures)
+            raise
+
+    def _name(self, step: str) -> str:
+        return f"mom-{step}-{self.token}-{uuid.uuid4().hex}"
+
+    @staticmethod
+    def _in_use(worker: dict[str, Any]) -> float:
+        return max(_WORKER_BYTES, worker["metrics"].get("memory", 0))

@@ -1,0 +1,132 @@
+"""One job's use of a scheduler: where it runs, its budgets, and its first read of the source."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import getitem
+from typing import TYPE_CHECKING, Any
+
+import dask
+from dask.delayed import Delayed
+from dask.utils import parse_bytes
+
+from dask_mom._config import setting
+from dask_mom._engine.cache import Cache
+from dask_mom._engine.tasks import FirstRead
+from dask_mom._engine.threads import Threads
+from dask_mom._engine.tree import merge
+from dask_mom._events import emit
+from dask_mom._io.source import Source
+from dask_mom._schema.chunk import Chunk
+
+if TYPE_CHECKING:
+    from dask_mom._engine.cluster import Cluster
+
+Visit = Callable[[Chunk, tuple[int, int]], tuple[Chunk | None, Any]]
+_TASKS_PER_THREAD = 16  # at most; evens out the first read, and a lost worker loses little
+_FAN_IN = 4  # small, as a scan's partial results hold samples
+
+
+class Session:
+    """A context in which passes run. Leaving it, for any reason, frees what they kept."""
+
+    def __init__(self, source: Source, *, keep: bool) -> None:
+        self.source, self.keep = source, keep
+        self.token = uuid.uuid4().hex
+        self.runner = _runner(source, self.token)
+        self.retries = int(setting("read-retries"))
+        disk = _bytes("disk-budget") if keep and not source.in_memory else 0
+        directory = setting("cache-directory")
+        self.cache = Cache(self.token, directory and str(directory), disk)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.runner.close(self.cache)
+
+    def read(
+        self, visit: Visit, combine: Callable[[Any, Any], Any], stage: str
+    ) -> tuple[list[list[int]], list[Any], Any]:
+        """Read every part. Returns the parts of each task, what each kept, and the reduction."""
+        parts: Sequence[Any] = self.source.parts
+        emit(stage)
+        if not parts:
+            return [], [], None
+        job = FirstRead(visit, combine, self.cache, self._quota(), self.retries)
+        if self.source.in_memory and len(parts) == 1:
+            bundle, tree = job.run({0: parts[0]})
+            return [[0]], [bundle], tree.result()
+        if isinstance(parts[0], Delayed):
+            groups = [[number] for number in range(len(parts))]
+            reads = [self.task("read", partial(job.run_on, i), p) for i, p in enumerate(parts)]
+        else:
+            groups = _aligned_groups(len(parts), self.runner.n_threads)
+            reads = [self.task("read", partial(job.run, {i: parts[i] for i in g})) for g in groups]
+        keep = [self.task("keep", getitem, read, 0) for read in reads] if self.keep else []
+        trees = [self.task("count", getitem, read, 1) for read in reads]
+        bundles, tree = self.runner.compute(keep, self.merged(trees), stage)
+        return groups, bundles, tree.result()
+
+    def task(self, step: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
+        name = f"mom-{step}-{self.token}-{uuid.uuid4().hex}"
+        return dask.delayed(function, name=name, pure=False)(*arguments, dask_key_name=name)
+
+    def merged(self, trees: list[Delayed]) -> Delayed:
+        while len(trees) > 1:
+            runs = (trees[start : start + _FAN_IN] for start in range(0, len(trees), _FAN_IN))
+            trees = [self.task("merge", merge, *run) for run in runs]
+        return trees[0]
+
+    def _quota(self) -> float:
+        """The memory that one part may keep, so that together they stay within the budget."""
+        if not self.keep:
+            return 0.0
+        budget: float | None = _bytes("memory-budget")
+        if budget is None:
+            budget = self.runner.memory_budget(self.source.in_memory)
+        return budget / len(self.source.parts)
+
+
+def current_client() -> Any:
+    """The client that Dask would compute on, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    if dask.config.get("scheduler", None) not in (None, "dask.distributed", "distributed"):
+        chosen = dask.config.get("scheduler")
+        return chosen if isinstance(chosen, sys.modules["distributed"].Client) else None
+    try:
+        return sys.modules["distributed"].Client.current()
+    except ValueError:
+        return None
+
+
+def _runner(source: Source, token: str) -> Threads | Cluster:
+    """Data that this process holds stays here: shipping it would cost more than the fit."""
+    client = current_client()
+    if client is None:
+        return Threads()
+    if source.in_memory:
+        return Threads("threads")
+    from dask_mom._engine.cluster import Cluster
+
+    return Cluster(client, token)
+
+
+def _aligned_groups(n_parts: int, n_threads: int) -> list[list[int]]:
+    """Runs of parts whose length is a power of two, so that each reduces to one node."""
+    size = 1 << (-(-n_parts // (_TASKS_PER_THREAD * n_threads)) - 1).bit_length()
+    return [list(range(start, min(start + size, n_parts))) for start in range(0, n_parts, size)]
+
+
+def _bytes(name: str) -> int | None:
+    value = setting(name)
+    try:
+        return None if value == "auto" else parse_bytes(value)
+    except (ValueError, AttributeError) as error:
+        raise ValueError(
+            f"mom.{name} must be 'auto' or a size like '4GB', not {value!r}."
+        ) from error

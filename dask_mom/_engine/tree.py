@@ -1,0 +1,46 @@
+"""A reduction whose result does not depend on how the work was split."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+
+class Tree:
+    """Values at numbered leaves, combined along the binary tree over the numbers.
+
+    Two nodes combine as soon as both are present, whichever task computed them. Rounding is so the
+    same for every grouping, and a run of n leaves is held in about log n values.
+    """
+
+    def __init__(self, combine: Callable[[Any, Any], Any]) -> None:
+        self.combine = combine
+        self.nodes: dict[tuple[int, int], Any] = {}
+        self.missed: list[int] = []  # parts that a task could not read by itself
+
+    def add(self, number: int, value: Any, height: int = 0) -> None:
+        while (height, number ^ 1) in self.nodes:
+            sibling = self.nodes.pop((height, number ^ 1))
+            value = self.join(sibling, value) if number & 1 else self.join(value, sibling)
+            height, number = height + 1, number >> 1
+        self.nodes[height, number] = value
+
+    def join(self, left: Any, right: Any) -> Any:
+        """`combine`, with None standing for no rows."""
+        if left is None or right is None:
+            return right if left is None else left
+        return self.combine(left, right)
+
+    def result(self) -> Any:
+        places = sorted(self.nodes, key=lambda place: place[1] << place[0])
+        return reduce(self.join, (self.nodes[place] for place in places), None)
+
+
+def merge(*trees: Tree) -> Tree:
+    merged = Tree(trees[0].combine)
+    for tree in trees:
+        merged.missed += tree.missed
+        for (height, number), value in tree.nodes.items():
+            merged.add(number, value, height)
+    return merged

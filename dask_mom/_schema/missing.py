@@ -1,0 +1,71 @@
+"""Missing values: NaN, infinity, and the code -1."""
+
+from collections import Counter
+
+import numpy as np
+
+from dask_mom._errors import DataError
+from dask_mom._kernels.census import census
+from dask_mom._kernels.compile import strided
+from dask_mom._schema.chunk import Chunk, Coded, Layout, Matrix, is_dense
+
+_NAMED_COLUMNS = 5
+
+
+def usable(chunk: Chunk, *, finite: bool = False) -> np.ndarray:
+    """True on the rows that have no missing value. `finite` vouches for the numeric features."""
+    x = chunk.numeric
+    present = np.ones(len(chunk), dtype=bool)
+    if not (finite or _all_finite(x)):
+        present[_not_finite(x)[0]] = False
+    for column in (*chunk.coded, chunk.target, chunk.weights):
+        if column is not None:
+            present &= _present(column)
+    return present
+
+
+def count_missing(chunk: Chunk, layout: Layout) -> Counter[str]:
+    """How many values each column lacks, under the words that a message names it by."""
+    columns, counts = np.unique(_not_finite(chunk.numeric)[1], return_counts=True)
+    names = layout.numeric
+    found = {f"column {names[j]!r}": int(n) for j, n in zip(columns, counts, strict=True)}
+    others = {
+        **{f"column {name!r}": c for name, c in zip(layout.coded, chunk.coded, strict=True)},
+        "the target" + (f" {layout.target!r}" if layout.target else " y"): chunk.target,
+        "sample_weight": chunk.weights,
+    }
+    found |= {name: int((~_present(c)).sum()) for name, c in others.items() if c is not None}
+    return +Counter(found)
+
+
+def describe_missing(counts: Counter[str]) -> str:
+    worst = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    text = ", ".join(f"{count:,} in {name}" for name, count in worst[:_NAMED_COLUMNS])
+    more = len(worst) - _NAMED_COLUMNS
+    return text + (f", and more in {more:,} other columns" if more > 0 else "")
+
+
+def missing_error(counts: Counter[str], where: str = "") -> DataError:
+    return DataError(
+        f"{where or 'The data'} has missing values (NaN, null or infinity): "
+        f"{describe_missing(counts)}. Set missing='drop' to leave those rows out."
+    )
+
+
+def _present(column: np.ndarray | Coded) -> np.ndarray:
+    return column.codes >= 0 if isinstance(column, Coded) else np.isfinite(column)
+
+
+def _all_finite(x: Matrix) -> bool:
+    if not is_dense(x):
+        return bool(np.isfinite(x.data).all())
+    zeros = np.zeros(x.shape[1])
+    return bool(census(strided(x), zeros, zeros)[0])
+
+
+def _not_finite(x: Matrix) -> tuple[np.ndarray, ...]:
+    """The rows and the columns of the values that are not finite."""
+    if is_dense(x):
+        return np.nonzero(~np.isfinite(x))
+    entries = np.flatnonzero(~np.isfinite(x.data))
+    return np.searchsorted(x.indptr, entries, side="right") - 1, x.indices[entries]

@@ -1,0 +1,116 @@
+"""The scan's exact counts over a run of chunks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dask_mom._errors import DataError
+from dask_mom._kernels.census import census
+from dask_mom._kernels.compile import strided
+from dask_mom._schema.chunk import Chunk, Coded, Label, Layout, Matrix, is_dense
+from dask_mom._schema.limits import MAX_CLASSES, MAX_LEVELS
+from dask_mom._schema.missing import count_missing, usable
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts over the usable rows, but for `n_dropped` and `missing`."""
+
+    n_rows: int
+    n_dropped: int
+    missing: Counter[str]
+    unusual: np.ndarray  # (p,) values other than the column's usual one
+    first: np.ndarray  # (p,) the first row
+    varied: np.ndarray  # (p,) whether any row differs from it
+    levels: tuple[Counter[Label], ...]
+    classes: Counter[Label]
+    class_totals: Counter[Label]  # sums of sample weights
+    nonzero_targets: int
+    total_weight: float
+
+    def __add__(self, other: Tally) -> Tally:
+        both = self.n_rows > 0 and other.n_rows > 0
+        return Tally(
+            self.n_rows + other.n_rows,
+            self.n_dropped + other.n_dropped,
+            self.missing + other.missing,
+            self.unusual + other.unusual,
+            self.first if self.n_rows else other.first,
+            self.varied | other.varied | (both & (self.first != other.first)),
+            tuple(a + b for a, b in zip(self.levels, other.levels, strict=True)),
+            self.classes + other.classes,
+            self.class_totals + other.class_totals,
+            self.nonzero_targets + other.nonzero_targets,
+            self.total_weight + other.total_weight,
+        )
+
+    def check_limits(self, layout: Layout) -> None:
+        for name, levels in zip(layout.coded, self.levels, strict=True):
+            if len(levels) > MAX_LEVELS:
+                raise DataError(
+                    f"Column {name!r} has more than {MAX_LEVELS:,} different values, the limit for "
+                    "a string column. If it is an ID or free text, leave it out of the features."
+                )
+        if len(self.classes) > MAX_CLASSES:
+            raise DataError(
+                f"Unknown label type: the target has more than {MAX_CLASSES:,} different values, "
+                "the limit for classes. If it is continuous, fit a regression."
+            )
+
+
+def counted_rows(chunk: Chunk, present: np.ndarray) -> Chunk:
+    """The rows that a fit uses: those that are `present` and whose weight is not zero."""
+    if chunk.weights is not None:
+        if (chunk.weights[present] < 0).any():
+            raise DataError(f"sample_weight has negative values in {chunk.source or 'the data'}.")
+        present = present & (chunk.weights > 0)
+    return chunk if present.all() else chunk.take(np.flatnonzero(present))
+
+
+def count(chunk: Chunk, layout: Layout, usual: np.ndarray) -> tuple[Chunk, Tally]:
+    """The chunk's usable rows and their tally. A chunk with no missing value is read once."""
+    finite, *columns = _count_columns(chunk.numeric, usual)
+    present = usable(chunk, finite=finite)
+    kept = counted_rows(chunk, present)
+    if kept is not chunk:
+        _, *columns = _count_columns(kept.numeric, usual)
+    unusual, first, varied = columns
+    target = kept.target
+    tally = Tally(
+        n_rows=len(kept),
+        n_dropped=0,
+        missing=Counter(),
+        unusual=unusual,
+        first=first,
+        varied=varied,
+        levels=tuple(_count_labels(column) for column in kept.coded),
+        classes=_count_labels(target),
+        class_totals=_count_labels(target, kept.weights),
+        nonzero_targets=int(np.count_nonzero(target)) if isinstance(target, np.ndarray) else 0,
+        total_weight=float(len(kept) if kept.weights is None else kept.weights.sum()),
+    )
+    if not present.all():
+        tally = replace(
+            tally, n_dropped=int((~present).sum()), missing=count_missing(chunk, layout)
+        )
+    return kept, tally
+
+
+def _count_columns(x: Matrix, usual: np.ndarray) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
+    n, p = x.shape
+    if not is_dense(x):
+        nonzero = np.bincount(x.indices[x.data != 0], minlength=p)
+        return bool(np.isfinite(x.data).all()), nonzero, np.zeros(p), nonzero > 0
+    first = x[0].astype(np.float64) if n else np.zeros(p)
+    finite, unusual, varied = census(strided(x), usual, first)
+    return finite, unusual, first, varied > 0
+
+
+def _count_labels(column: object, weights: np.ndarray | None = None) -> Counter[Label]:
+    if not isinstance(column, Coded):
+        return Counter()
+    totals = np.bincount(column.codes, weights, minlength=len(column.labels))
+    return Counter({column.labels[i]: totals[i].item() for i in np.flatnonzero(totals)})
