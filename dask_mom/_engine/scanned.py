@@ -36,12 +36,15 @@ def scanned(
     seed: int = 0,
     fit_intercept: bool = True,
     class_weight: ClassWeight = None,
+    keep: bool = True,
 ) -> Iterator[ScannedTable]:
     """Scan `source`, and keep its chunks at hand until the context ends.
 
+    With ``keep=False`` there is a schema and a sample, and no further pass.
+
     BLAS has one thread meanwhile, on the driver too: its rounding depends on the thread count.
     """
-    with Session(source, keep=True) as session, single_threaded_blas():
+    with Session(source, keep=keep) as session, single_threaded_blas():
         yield ScannedTable(session, missing, seed, fit_intercept, class_weight)
 
 
@@ -77,7 +80,8 @@ class ScannedTable:
         self.n_rows, self.n_dropped = survey.tally.n_rows, survey.tally.n_dropped
         self.counts = np.array([piece.n_rows for piece in survey.pieces])
         self.sources: Sequence[str] = [piece.source for piece in survey.pieces]
-        self._bind(survey, groups, bundles)
+        if session.keep:
+            self._bind(survey, groups, bundles)
 
     def reduce(
         self,

@@ -1,0 +1,108 @@
+"""What every estimator shares: opening and scanning its input, and applying itself to rows."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted
+
+from dask_mom._config import setting
+from dask_mom._engine.scanned import ScannedTable, scanned
+from dask_mom._errors import DataError
+from dask_mom._estimators import parameters
+from dask_mom._events import is_heard
+from dask_mom._io.open import open_source
+from dask_mom._io.output import map_column
+from dask_mom._io.source import Source
+from dask_mom._schema.rows import Rows
+from dask_mom._schema.schema import Schema
+from dask_mom._solvers.predict import per_row
+
+Features = Sequence[str | int] | None
+
+
+class MOMEstimator(BaseEstimator):
+    """Subclasses have the parameter `missing`, and call `_describe` once a fit has succeeded."""
+
+    missing: str
+    _schema: Schema
+    _target: str | None = None  # "numbers", "classes", or None where fitting takes no target
+
+    def _open(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        features: Features = None,
+        **options: Any,
+    ) -> Source:
+        parameters.choice("missing", self.missing, ("raise", "drop"))
+        if self._target is None:
+            return open_source(X, features=features, **options)
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected; it is used as one.",
+                DataConversionWarning,
+                stacklevel=5,
+            )
+        classes = self._target == "classes"
+        return open_source(X, y, sample_weight, features=features, classes=classes, **options)
+
+    @contextmanager
+    def _scan(self, source: Source, seed: int, *, keep: bool = True) -> Iterator[ScannedTable]:
+        """`keep=False` is for a fit that needs the sample alone."""
+        with ExitStack() as stack:
+            if setting("progress") and not is_heard():
+                from dask_mom._estimators.progress import showing_progress
+
+                stack.enter_context(showing_progress())
+            table = scanned(
+                source,
+                missing=self.missing,
+                seed=seed,
+                fit_intercept=getattr(self, "fit_intercept", True),
+                class_weight=getattr(self, "class_weight", None),
+                keep=keep,
+            )
+            yield stack.enter_context(table)
+
+    def _describe(self, table: ScannedTable) -> None:
+        """Forget any earlier fit, and set the attributes that come from the table."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        self._schema, layout = table.schema, table.schema.layout
+        self.n_features_in_ = len(layout.features)
+        if layout.named:
+            self.feature_names_in_ = np.array(layout.features, dtype=object)
+        self.n_rows_, self.n_dropped_ = table.n_rows, table.n_dropped
+        self.n_passes_ = int(table.n_passes)
+
+    def _open_fitted(self, X: Any) -> Source:
+        """The features of `X`, read as they were at the fit."""
+        check_is_fitted(self)
+        parameters.choice("missing", self.missing, ("raise", "drop"))
+        return open_source(X, like=self._schema.layout, keep_index=True)
+
+    def _map_rows(
+        self,
+        source: Source,
+        function: Callable[[Rows], np.ndarray],
+        name: str,
+        *,
+        dtype: Any = np.float64,
+        n_outputs: int | None = None,
+    ) -> Any:
+        """`function` of every row, lazily for lazy input. Rows with missing values give nulls."""
+        task = partial(per_row, function, self._schema, self.missing)
+        return map_column(source, task, dtype=dtype, name=name, n_outputs=n_outputs)

@@ -1,0 +1,113 @@
+"""What the regressor and the classifier share."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from typing import Any, Self
+
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from dask_mom._engine.once import reduce_source
+from dask_mom._engine.scanned import ScannedTable
+from dask_mom._errors import DataError, DataWarning, FitWarning
+from dask_mom._estimators.base import Features, MOMEstimator
+from dask_mom._estimators.settings import resolve
+from dask_mom._schema.degenerate import describe_degenerate
+from dask_mom._solvers.fit import Settings, fit_table
+from dask_mom._solvers.predict import Agreement, Scorer
+from dask_mom._solvers.problem import Fit
+
+
+class NotConvergedWarning(FitWarning, ConvergenceWarning):
+    """Caught by a filter for either of its bases."""
+
+
+class LinearModel(MOMEstimator):
+    _losses: Collection[str]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame, Dask array or frame, zarr array, or Table
+            Of shape (n_rows, n_columns). String columns are encoded.
+        y : array or series of shape (n_rows,), or str
+            The target, or the name of the column of `X` that holds it.
+        sample_weight : array or series of shape (n_rows,), or str, optional
+            Scales a row's loss, not its vote on which rows are bad. Rows of weight 0 are left out.
+        features : list of str or int, optional
+            The columns to use. By default, all but the target and the weights.
+
+        Returns
+        -------
+        self
+        """
+        settings = self._settings()
+        with self._scanned(X, y, sample_weight, features, settings) as table:
+            return self._fit_table(table, settings)
+
+    def _settings(self) -> Settings:
+        return resolve(self.get_params(), self._losses)
+
+    def _scanned(
+        self, X: Any, y: Any, sample_weight: Any, features: Features, settings: Settings
+    ) -> AbstractContextManager[ScannedTable]:
+        source = self._open(X, y, sample_weight, features)
+        if settings.rounds and settings.rounds.n_blocks == "chunks" and source.in_memory:
+            raise ValueError(
+                "n_blocks='chunks' needs stored chunks, and data in memory has none. Pass a Dask "
+                "collection or a Table, or give n_blocks as a number."
+            )
+        return self._scan(source, settings.seed)
+
+    def _fit_table(self, table: ScannedTable, settings: Settings) -> Self:
+        self._check_table(table)
+        fit, alpha = fit_table(table, table.sample, settings)
+        notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
+        self._describe(table)
+        self._adopt(fit)
+        if settings.alpha is None or not hasattr(self, "loss"):
+            self.alpha_ = alpha
+        for note in notes:
+            warnings.warn(note, DataWarning, stacklevel=3)
+        self._warn(fit)
+        return self
+
+    def _check_table(self, table: ScannedTable) -> None:
+        """Raise if this kind of model cannot be fitted to the table."""
+
+    def _adopt(self, fit: Fit) -> None:
+        self._fit = fit
+        self.coef_, self.intercept_ = self._shaped(*self._schema.to_user(fit.theta))
+        self.coef_names_ = [self._schema.names[j] for j in self._schema.user_order]
+        self.n_iter_, self.converged_, self.scale_ = fit.n_iter, fit.converged, fit.scale
+        self.history_, self.rejected_chunks_ = fit.history, list(fit.rejected_chunks)
+        self.n_set_aside_ = fit.n_set_aside
+
+    def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:
+        """`coef_` and `intercept_` in scikit-learn's shapes."""
+        raise NotImplementedError
+
+    def _warn(self, fit: Fit) -> None:
+        for doubt in fit.doubts:
+            warnings.warn(doubt, FitWarning if fit.converged else NotConvergedWarning, stacklevel=4)
+
+    def _agreement(self, X: Any, y: Any, sample_weight: Any) -> Agreement:
+        check_is_fitted(self)
+        source = self._open(X, y, sample_weight, like=self._schema.layout)
+        scorer = Scorer(self._schema, self._fit.theta, self.missing)
+        found = reduce_source(source, scorer.measure, Agreement.join, "score")  # type: ignore[misc]
+        if found is None:
+            raise DataError("There are no rows to score.")
+        return found
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags

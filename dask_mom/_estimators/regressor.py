@@ -1,0 +1,139 @@
+"""Robust linear regression."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from sklearn.base import RegressorMixin
+
+from dask_mom._estimators.linear import LinearModel
+from dask_mom._losses import REGRESSION_LOSSES
+from dask_mom._solvers.predict import linear
+from dask_mom._solvers.problem import Fit
+
+
+class MOMRegressor(RegressorMixin, LinearModel):
+    """Linear regression that gives the model of the clean rows, at any scale.
+
+    By default a scan draws a sample, Median-of-Means descent on it finds the clean rows' model
+    roughly, and a few passes over all rows refine that. Nothing needs tuning.
+
+    Parameters
+    ----------
+    loss : {"squared", "huber", "absolute"}
+        The loss on the rows that are kept.
+    alpha : float or "auto"
+        The strength of the penalty, as in scikit-learn's ElasticNet.
+    l1_ratio : float
+        The L1 share of the penalty, from 0 to 1.
+    fit_intercept : bool
+    standardize : bool
+        Whether the penalty applies to robustly scaled columns. `coef_` is in your units either way.
+    solver : {"auto", "gd", "subgradient", "proximal", "admm"}
+        A named solver runs MOM rounds over all the data. "auto" runs them on the sample, unless
+        `refine` is off or one of the next four parameters is set.
+    objective : {"minmax", "min"}
+        Whether blocks are ranked by a difference of losses or by the loss.
+    n_blocks : int, "auto", "lepski" or "chunks"
+        The number of blocks. With "chunks", the stored chunks are the blocks.
+    shuffle : {"within", "none", "global"}
+        Whether each step draws new blocks inside each chunk, never, or from all rows.
+    band : float
+        The share of the blocks around the median that takes part in a step; 0 is the median alone.
+    refine : bool
+        Whether to refit on the rows that the MOM fit finds clean.
+    estimand : {"auto", "bulk", "mean"}
+        Whether to fit the typical row, or the conditional mean without the gross rows.
+    max_iter : int or "auto"
+        The most rounds, or the most refining passes where no rounds run over all the data.
+    tol : float or "auto"
+        The stopping tolerance of the same stage.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN, null or infinity.
+    random_state : int, NumPy generator or None
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_coefficients,)
+    intercept_ : float
+    coef_names_ : list of str
+        The name of each coefficient; "column=level" for a level of a string column.
+    estimand_ : str
+    scale_ : float
+        The robust deviation of the residuals.
+    n_rows_, n_dropped_, n_set_aside_ : int
+        Rows that were fitted, dropped for missing values, and, of the fitted, set aside as bad.
+    n_passes_, n_iter_ : int
+    converged_ : bool
+    history_ : list of dict
+        A record of each round and pass.
+    rejected_chunks_ : list of int
+        The chunks that ``n_blocks="chunks"`` left out.
+    """
+
+    _target = "numbers"
+    _losses = tuple(REGRESSION_LOSSES)
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared",
+        alpha: float | str = 0.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        solver: str = "auto",
+        objective: str = "minmax",
+        n_blocks: int | str = "auto",
+        shuffle: str = "within",
+        band: float = 0.0,
+        refine: bool = True,
+        estimand: str = "auto",
+        max_iter: int | str = "auto",
+        tol: float | str = "auto",
+        missing: str = "raise",
+        random_state: Any = 0,
+    ) -> None:
+        self.loss = loss
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.solver = solver
+        self.objective = objective
+        self.n_blocks = n_blocks
+        self.shuffle = shuffle
+        self.band = band
+        self.refine = refine
+        self.estimand = estimand
+        self.max_iter = max_iter
+        self.tol = tol
+        self.missing = missing
+        self.random_state = random_state
+
+    def predict(self, X: Any) -> Any:
+        """Predict the target of each row. Columns are matched by name, and unused ones ignored.
+
+        Returns
+        -------
+        array or series of shape (n_rows,)
+            An array for NumPy, a Series for pandas, a Dask Series for a Dask frame or a Table, and
+            a Dask array for a Dask or zarr array.
+        """
+        source = self._open_fitted(X)
+        return self._map_rows(source, partial(linear, self._fit.theta), "prediction")
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over all rows, bad ones included, in one pass."""
+        found = self._agreement(X, y, sample_weight)
+        if found.variation == 0:
+            return float(found.error <= 1e-24 * found.weight * found.mean**2)
+        return float(1.0 - found.error / found.variation)
+
+    def _adopt(self, fit: Fit) -> None:
+        super()._adopt(fit)
+        self.estimand_ = fit.estimand
+
+    def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:
+        return slopes, intercept[()]

@@ -1,0 +1,61 @@
+"""From a linear estimator's parameters to a solver's settings."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from dask_mom._estimators import parameters as check
+from dask_mom._solvers import rounds
+from dask_mom._solvers.fit import Settings
+
+SOLVERS = ("auto", "gd", "subgradient", "proximal", "admm")
+_ON_THE_SAMPLE = rounds.RoundSettings("auto", "minmax", "auto", "within", 0.0)
+
+
+def resolve(params: Mapping[str, Any], losses: Collection[str]) -> Settings:
+    """Raises ValueError for a bad value, and for one that the others would make meaningless."""
+    loss = check.choice("loss", params.get("loss", "squared"), losses)
+    alpha = check.number_or_auto("alpha", params["alpha"])
+    l1_ratio = check.number("l1_ratio", params.get("l1_ratio", 1.0), 1.0)
+    refine = check.flag("refine", params["refine"])
+    check.flag("fit_intercept", params["fit_intercept"])
+    return Settings(
+        loss=loss,
+        alpha=alpha,
+        l1_ratio=l1_ratio,
+        standardize=check.flag("standardize", params["standardize"]),
+        rounds=_rounds(params, loss, alpha != 0, l1_ratio, refine),
+        refine=refine,
+        estimand=_estimand(params.get("estimand", "auto"), loss, refine),
+        max_iter=check.count_or_auto("max_iter", params["max_iter"]),
+        tol=check.number_or_auto("tol", params["tol"]),
+        seed=check.seed(params["random_state"]),
+    )
+
+
+def _rounds(
+    params: Mapping[str, Any], loss: str, penalised: bool, l1_ratio: float, refine: bool
+) -> rounds.RoundSettings | None:
+    solver = check.choice("solver", params["solver"], SOLVERS)
+    others = (
+        check.choice("objective", params["objective"], ("minmax", "min")),
+        check.count_or_word("n_blocks", params["n_blocks"], ("auto", "lepski", "chunks")),
+        check.choice("shuffle", params["shuffle"], ("none", "within", "global")),
+        check.number("band", params["band"], 1.0),
+    )
+    if refine and rounds.RoundSettings(solver, *others) == _ON_THE_SAMPLE:
+        return None
+    has_l1 = penalised and l1_ratio > 0
+    if solver == "auto":
+        solver = "proximal" if has_l1 else "gd"
+    settings = rounds.RoundSettings(solver, *others)
+    rounds.check(settings, loss, has_l1, penalised)
+    return settings
+
+
+def _estimand(value: Any, loss: str, refine: bool) -> str:
+    estimand = check.choice("estimand", value, ("auto", "bulk", "mean"))
+    if estimand != "auto" and not refine:
+        raise ValueError(f"estimand={estimand!r} guides the refinement, so it needs refine=True.")
+    if estimand == "mean" and loss != "squared":
+        raise ValueError(f"estimand='mean' needs loss='squared'; loss={loss!r} fits no mean.")
+    return estimand
