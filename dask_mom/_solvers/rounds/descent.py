@@ -1,0 +1,120 @@
+"""The rounds of the MOM minimiser and of the minmax estimator, for a given number of blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dask_mom._blocks import Partition, chunk_blocks, derive_key, draw_blocks
+from dask_mom._engine.data import OneChunk
+from dask_mom._events import emit
+from dask_mom._penalties import ElasticNet
+from dask_mom._schema.rows import Rows
+from dask_mom._schema.sample import Sample
+from dask_mom._solvers.problem import Fit, Problem
+from dask_mom._solvers.rounds import admm, gd, proximal, subgradient
+from dask_mom._solvers.rounds.block import Block
+from dask_mom._solvers.rounds.median import Choice, Median, find_median
+from dask_mom._solvers.rounds.schedule import Schedule
+from dask_mom._solvers.rounds.settings import RoundSettings
+from dask_mom._solvers.rounds.steps import Solver, State
+from dask_mom._solvers.rounds.terrain import Surveyor
+
+_SOLVERS: dict[str, Solver] = {
+    "gd": gd.step,
+    "subgradient": subgradient.step,
+    "proximal": proximal.step,
+    "admm": admm.step,
+}
+_MAX_ROUNDS = 10_000
+_MAX_ROUNDS_OF_LARGE_TABLES = 3_000
+_LARGE_TABLE = 100_000  # rows
+
+
+def descend(
+    problem: Problem,
+    settings: RoundSettings,
+    start: np.ndarray | None = None,
+    watch: Callable[[Choice], None] = lambda choice: None,
+) -> Fit:
+    """Run rounds until they converge. `watch` is shown the rows that each step uses."""
+    data, n_blocks = problem.data, _partition(problem, settings, 0, 0).n_blocks
+    surveyor = Surveyor(problem, robust=n_blocks > 1)
+    model = State(surveyor.origin if start is None else start)
+    rival = model if settings.objective == "minmax" else None
+    terrain = surveyor.survey(model.theta)
+    schedule = Schedule(model.theta, surveyor.design, n_blocks, problem.tol)
+
+    def play(state: State, against: State | None, partition: Partition) -> tuple[State, Median]:
+        other = None if against is None else against.theta
+        median = find_median(data, partition, terrain.loss, state.theta, other, settings.band)
+        watch(median.choice)
+        block = Block(data, median.choice, terrain.loss)
+        state = _SOLVERS[settings.solver](state, block, terrain, schedule.rate)
+        return state._replace(theta=surveyor.confine(state.theta)), median
+
+    history: list[dict[str, Any]] = []
+    max_iter = problem.max_iter or _default_rounds(int(data.counts.sum()))
+    for number in range(max_iter):
+        before = model.theta
+        gap = problem.penalty.value(before) - (problem.penalty.value(rival.theta) if rival else 0.0)
+        model, median = play(model, rival, _partition(problem, settings, number, 0))
+        if rival is not None:
+            # The rival's ascent on the objective is a descent of its own loss.
+            rival, _ = play(rival, model, _partition(problem, settings, number, 1))
+        change = np.sqrt(surveyor.design.square(model.theta - before))
+        history.append(_record(number, n_blocks, median, gap, model.step, change))
+        emit("rounds", number + 1, max_iter)
+        if schedule.advance(model.theta, model.step, terrain.scale):
+            terrain = surveyor.survey(model.theta)
+        if schedule.converged:
+            break
+
+    scale = surveyor.survey(model.theta).scale
+    doubts = () if schedule.converged else (_unfinished(len(history), schedule),)
+    return Fit(model.theta, schedule.converged, len(history), scale, history, doubts=doubts)
+
+
+def local_problem(rows: Rows, loss: str, penalty: ElasticNet, **options: Any) -> Problem:
+    """Rows in this process as a problem of their own; `options` are `Problem`'s other fields."""
+    n = len(rows)
+    alone = Rows(rows.schema, rows.numeric, rows.slots, rows.target, rows.weights)
+    sample = Sample(alone, n, np.ones(n), np.zeros(n, dtype=int), np.arange(n), n)
+    return Problem(OneChunk(alone), sample, loss, penalty, **options)
+
+
+def _partition(problem: Problem, settings: RoundSettings, number: int, turn: int) -> Partition:
+    if settings.n_blocks == "chunks":
+        return chunk_blocks(problem.data.counts)
+    key = derive_key(problem.seed, number, turn)
+    return draw_blocks(problem.data.counts, int(settings.n_blocks), settings.shuffle, key)
+
+
+def _default_rounds(n_rows: int) -> int:
+    return _MAX_ROUNDS if n_rows < _LARGE_TABLE else _MAX_ROUNDS_OF_LARGE_TABLES
+
+
+def _record(
+    number: int, n_blocks: int, median: Median, gap: float, step: float, change: float
+) -> dict[str, Any]:
+    return {
+        "stage": "rounds",
+        "round": number + 1,
+        "n_blocks": n_blocks,
+        "block": median.block,
+        "objective": median.score + gap,
+        "loss": median.loss,
+        "refused": median.refused,
+        "step": float(step),
+        "change": float(change),
+    }
+
+
+def _unfinished(n_rounds: int, schedule: Schedule) -> str:
+    state = "was still moving" if schedule.drifting else "still varied from round to round"
+    return (
+        f"The MOM rounds did not converge: after {n_rounds:,} of them the model {state}. Raise "
+        "max_iter or tol, or let a step use more rows, with fewer blocks or a wider band."
+    )

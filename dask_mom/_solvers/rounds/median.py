@@ -1,0 +1,149 @@
+"""Pick the median block, or the band of blocks around it, with the two safeguards."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_mom._blocks import Partition
+from dask_mom._engine.data import Data
+from dask_mom._losses import Loss
+from dask_mom._schema.rows import Rows
+from dask_mom._solvers.rounds.scores import block_sums, mean_losses
+from dask_mom._solvers.rounds.settings import MAX_GLOBAL_BLOCKS
+
+#: Of more blocks, evenly spaced ones are polled. Their median's rank is off by about 0.2%.
+MAX_POLLED = MAX_GLOBAL_BLOCKS
+#: A block whose own loss is this many times the median block's is refused, whatever its score.
+REFUSAL = 100.0
+#: Where classes separate well the median loss is near zero, and must not refuse every mistake.
+MIN_CLASS_LOSS = 0.05
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Blocks chosen by number."""
+
+    partition: Partition
+    blocks: np.ndarray  # sorted
+
+    def chunks(self) -> list[int] | None:
+        return self.partition.holders(self.blocks)
+
+    def mask(self, rows: Rows) -> np.ndarray:
+        piece = self.partition.piece(rows.chunk)
+        if len(self.blocks) == 1:
+            return piece.labels() == self.blocks[0] - piece.first
+        low, high = np.searchsorted(self.blocks, [piece.first, piece.first + piece.n_blocks])
+        chosen = np.zeros(piece.n_blocks, dtype=bool)
+        chosen[self.blocks[low:high] - piece.first] = True
+        return chosen[piece.labels()]
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """A band too large to list: each chunk finds its blocks again from the bounds on the score."""
+
+    partition: Partition
+    loss: Loss
+    thetas: tuple[np.ndarray, ...]
+    low: float
+    high: float
+    limit: float  # on a block's own loss
+
+    def chunks(self) -> list[int] | None:
+        return None
+
+    def mask(self, rows: Rows) -> np.ndarray:
+        piece = self.partition.piece(rows.chunk)
+        labels = piece.labels()
+        sizes = np.bincount(labels, minlength=piece.n_blocks).clip(min=1)
+        losses = block_sums(rows, piece, self.loss, self.thetas) / sizes
+        scores = _scores(losses)
+        return ((self.low <= scores) & (scores <= self.high) & (losses[0] <= self.limit))[labels]
+
+
+Choice = Listed | Bounded
+
+
+class Median(NamedTuple):
+    choice: Choice
+    block: int  # the median block
+    score: float  # its own loss, less the rival's in a minmax round
+    loss: float  # its own loss
+    refused: float  # the share of the blocks that were refused
+
+
+def find_median(
+    data: Data,
+    partition: Partition,
+    loss: Loss,
+    theta: np.ndarray,
+    rival: np.ndarray | None,
+    band: float,
+) -> Median:
+    """Rank the blocks by their loss at `theta`, less their loss at `rival` if there is one."""
+    thetas = (theta,) if rival is None else (theta, rival)
+    stride = -(-partition.n_blocks // MAX_POLLED)
+    poll = range((partition.key or 0) % stride, partition.n_blocks, stride)
+    losses = mean_losses(data, partition, loss, thetas, poll)
+    own, scores = np.nan_to_num(losses[0], nan=np.inf, posinf=np.inf), _scores(losses)
+
+    # Safeguard: a gross block can cost both models alike, and so score centrally.
+    voters = _voters(partition, len(poll))
+    floor = MIN_CLASS_LOSS if data.schema.classes else 0.0
+    limit = REFUSAL * max(_lower_median(own[voters]), floor)
+    eligible = voters[(own[voters] <= limit) & np.isfinite(scores[voters])]
+    if not len(eligible):
+        raise FloatingPointError("the loss overflows in most blocks")
+
+    # Safeguard: a median score of zero is a tie, as when the models are equal. Own losses break it.
+    score = _lower_median(scores[eligible])
+    if score == 0:
+        thetas, scores = (theta,), own
+
+    middle = eligible[central(scores[eligible], 0.0)]
+    chosen = eligible[central(scores[eligible], band)] if band else middle
+    choice: Choice = Listed(partition, poll.start + stride * chosen)
+    if band and stride > 1:
+        choice = Bounded(partition, loss, thetas, scores[chosen].min(), scores[chosen].max(), limit)
+    at, refused = int(middle[0]), 1.0 - len(eligible) / len(voters)
+    return Median(choice, poll[at], score, float(own[at]), refused)
+
+
+def band_ranks(n_blocks: int, band: float) -> tuple[int, int]:
+    """The first and last rank in the band. Of two middle blocks, the lower is the median."""
+    count = max(1, round(band * n_blocks))
+    first = (n_blocks - count) // 2
+    return first, first + count - 1
+
+
+def central(scores: np.ndarray, band: float) -> np.ndarray:
+    """The sorted positions of the scores in the band. Equal scores rank by position."""
+    first, last = band_ranks(len(scores), band)
+    ordered = np.sort(scores)
+    inside = np.flatnonzero((ordered[first] <= scores) & (scores <= ordered[last]))
+    if len(inside) == last + 1 - first:
+        return inside
+    below = int(np.searchsorted(ordered, ordered[first]))
+    ranked = inside[np.argsort(scores[inside], kind="stable")]
+    return np.sort(ranked[first - below : last + 1 - below])
+
+
+def _scores(losses: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return losses[0] if len(losses) == 1 else losses[0] - losses[1]
+
+
+def _lower_median(values: np.ndarray) -> float:
+    return float(np.sort(values)[(len(values) - 1) // 2])
+
+
+def _voters(partition: Partition, n_polled: int) -> np.ndarray:
+    """Where chunks are the blocks, one that holds a single row has no vote."""
+    sizes = partition.group_rows
+    if partition.key is None and len(sizes) == n_polled and sizes.max() > 1:
+        return np.flatnonzero(sizes > 1)
+    return np.arange(n_polled)

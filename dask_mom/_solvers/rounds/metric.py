@@ -1,0 +1,87 @@
+"""The metric in which steps are taken, so that neither units nor correlation slow them down."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dask_mom._penalties import ElasticNet
+from dask_mom._schema.chunk import is_dense
+from dask_mom._schema.rows import Rows
+from dask_mom._schema.sample import Sample
+from dask_mom._solvers.quadratic import newton_step
+
+_MAX_FULL_WIDTH = 500  # beyond, a matrix costs more in each round than it saves
+_ROWS_PER_COLUMN = 2  # with fewer, the sample's Gram matrix is nearly singular
+_FAR = 6.0  # robust deviations in one column that an ordinary row may have
+_RIDGE = 1e-9  # keeps duplicate columns solvable
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A positive definite matrix M over the entries of theta, or only its diagonal."""
+
+    matrix: np.ndarray  # (width, width), or (width,)
+
+    @property
+    def full(self) -> bool:
+        return self.matrix.ndim == 2
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.matrix)
+
+    def times(self, v: np.ndarray) -> np.ndarray:
+        return self.matrix @ v if self.full else (v.T * self.matrix).T
+
+    def solve(self, v: np.ndarray) -> np.ndarray:
+        return self._inverse @ v if self.full else (v.T / self.matrix).T
+
+    def square(self, v: np.ndarray) -> float:
+        return float(np.vdot(v, self.times(v)))
+
+    def prox(self, penalty: ElasticNet, v: np.ndarray, step: float) -> np.ndarray:
+        """The theta that minimises ``step * penalty(theta) + square(theta - v) / 2``."""
+        if not self.full:
+            return penalty.prox(v, step / self.matrix)
+        if not penalty:
+            return v
+        columns = v.reshape(len(v), -1).T
+        hessian, flat = self.matrix / step, np.zeros(len(v))
+        found = [newton_step(hessian, flat, column, penalty) for column in columns]
+        return np.column_stack(found).reshape(v.shape)
+
+    def scaled(self, factor: float, diagonal: np.ndarray) -> Metric:
+        """``factor * M + diag(diagonal)``."""
+        return Metric(factor * self.matrix + (np.diag(diagonal) if self.full else diagonal))
+
+
+def design_metric(sample: Sample, robust: bool) -> Metric:
+    """The sample's mean of ``a @ a.T``; if `robust`, far rows count for little."""
+    rows, width = sample.rows, sample.rows.schema.width
+    weights = rows.weigh(sample.expansion / sample.expansion.sum())
+    squares = _squares(rows)
+    if robust:
+        norms = squares.dot(np.ones(width))
+        cut = 2.0 * np.median(norms) + _FAR**2
+        weights = weights * (cut / np.maximum(norms, cut)) ** 2
+    diagonal = squares.tdot(weights)
+    unseen = (diagonal == 0) / len(rows)  # as if the next row had held a value
+    if width > _MAX_FULL_WIDTH or len(rows) < _ROWS_PER_COLUMN * width:
+        return Metric(diagonal + unseen)
+    return Metric(rows.gram(weights) + np.diag(_RIDGE * diagonal + unseen))
+
+
+def _squares(rows: Rows) -> Rows:
+    """Rows whose design matrix holds the squares of these rows' entries."""
+    schema, ceiling = rows.schema, 1e100  # whose square is still finite
+    if is_dense(rows.numeric):
+        values = np.clip((rows.numeric - schema.shift) / schema.spread, -ceiling, ceiling)
+        values **= 2
+    else:
+        values = rows.numeric.astype(np.float64)
+        values.data = np.clip(values.data / schema.spread[values.indices], -ceiling, ceiling) ** 2
+    plain = replace(schema, centre=np.zeros(schema.n_numeric), spread=np.ones(schema.n_numeric))
+    return replace(rows, schema=plain, numeric=values)

@@ -1,0 +1,73 @@
+"""The settings of MOM rounds, and the combinations that make sense."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from dask_mom._blocks import SHUFFLES
+from dask_mom._losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
+
+SOLVERS = ("gd", "subgradient", "proximal", "admm")
+OBJECTIVES = ("minmax", "min")
+BLOCK_RULES = ("auto", "lepski", "chunks")
+#: Every task of a global shuffle returns a partial sum for each block.
+MAX_GLOBAL_BLOCKS = 100_000
+
+
+@dataclass(frozen=True)
+class RoundSettings:
+    solver: str = "gd"
+    objective: str = "minmax"
+    n_blocks: int | str = "auto"
+    shuffle: str = "within"
+    band: float = 0.0
+
+
+def check(settings: RoundSettings, loss: str, has_l1: bool, has_penalty: bool = False) -> None:
+    """Raise a ValueError that names the setting, or the pair of settings, that cannot work."""
+    _check_values(settings)
+    solver, n_blocks, shuffle = settings.solver, settings.n_blocks, settings.shuffle
+    if solver == "gd" and has_l1:
+        raise ValueError(
+            "solver='gd' cannot take an L1 penalty (alpha > 0 and l1_ratio > 0), which has no "
+            "gradient at zero; use solver='proximal', 'admm' or 'subgradient', or l1_ratio=0"
+        )
+    if solver == "admm" and (REGRESSION_LOSSES | CLASSIFICATION_LOSSES)[loss].curvature is None:
+        raise ValueError(
+            f"solver='admm' solves a quadratic model of the loss, and loss={loss!r} has none; "
+            "use solver='proximal' or 'subgradient'"
+        )
+    if n_blocks == "lepski" and loss not in REGRESSION_LOSSES:
+        raise ValueError(
+            f"n_blocks='lepski' needs a residual scale, which loss={loss!r} does not have; "
+            "use n_blocks='auto' or MOMSearchCV"
+        )
+    if n_blocks == "chunks" and shuffle == "global":
+        raise ValueError("n_blocks='chunks' keeps the blocks fixed, so shuffle cannot be 'global'")
+    if shuffle == "global" and not isinstance(n_blocks, str) and n_blocks > MAX_GLOBAL_BLOCKS:
+        raise ValueError(
+            f"shuffle='global' allows at most {MAX_GLOBAL_BLOCKS:,} blocks, not "
+            f"n_blocks={n_blocks}; use shuffle='within'"
+        )
+
+
+def check_band(band: float) -> None:
+    if isinstance(band, bool) or not isinstance(band, Real) or not 0 <= band < 1:
+        raise ValueError(f"band must be at least 0 and below 1, not {band!r}")
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+def _check_values(settings: RoundSettings) -> None:
+    for name, choices in (("solver", SOLVERS), ("objective", OBJECTIVES), ("shuffle", SHUFFLES)):
+        if (value := getattr(settings, name)) not in choices:
+            raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+    if not is_count(settings.n_blocks) and settings.n_blocks not in BLOCK_RULES:
+        raise ValueError(
+            f"n_blocks must be a positive integer or one of {BLOCK_RULES}, "
+            f"not {settings.n_blocks!r}"
+        )
+    check_band(settings.band)
