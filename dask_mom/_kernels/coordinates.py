@@ -46,8 +46,8 @@ def sweep_columns(
     slope: np.ndarray,
     tol: float,
     max_sweeps: int,
-) -> None:
-    """Descend on the `chosen` entries of `x`, until none gains more than `tol` in a sweep.
+) -> int:
+    """Descend on the `chosen` entries of `x` until a sweep gains at most `tol`; count the sweeps.
 
     The loss is quadratic in each row's prediction, with this `curvature` and this `slope`.
     `slope` is kept up to date.
@@ -61,7 +61,7 @@ def sweep_columns(
         for i in range(len(values)):
             total += values[i] * values[i] * curvature[i if whole else rows[i]]
         diagonal[place] = total
-    for _ in range(max_sweeps):
+    for sweep in range(max_sweeps):
         gain = 0.0
         for place, j in enumerate(chosen):
             values = a.values[a.starts[j] : a.starts[j + 1]]
@@ -79,7 +79,7 @@ def sweep_columns(
             if change == 0.0:
                 continue
             x[j] = new
-            gain = max(gain, size * change * change)
+            gain += 0.5 * size * change * change
             if whole:
                 for i in range(len(values)):
                     slope[i] += change * values[i] * curvature[i]
@@ -87,4 +87,5 @@ def sweep_columns(
                 for i in range(len(values)):
                     slope[rows[i]] += change * values[i] * curvature[rows[i]]
         if gain <= tol:
-            break
+            return sweep + 1
+    return max_sweeps

@@ -6,6 +6,7 @@ import numpy as np
 
 from dask_mom._kernels.coordinates import sweep_hessian
 from dask_mom._penalties import ElasticNet
+from dask_mom._schema.rows import Rows
 
 _FLAT = 1e-12  # on a unit diagonal, curvature below this is rounding error
 _SAFE_PIVOT = 1e-4  # a smaller Cholesky pivot may hide a flat direction
@@ -40,6 +41,17 @@ def newton_step(
     elif curved.any():
         new[curved] -= _solve(unit, slope[curved] / root) / root
     return new.reshape(theta.shape)
+
+
+def hessian_of(rows: Rows, curvature: np.ndarray) -> np.ndarray:
+    """The Hessian over ``theta.ravel()``, from each row's `curvature`, (n,) or (n, k, k)."""
+    if curvature.ndim == 1:
+        return rows.gram(curvature)
+    width, k = rows.schema.width, curvature.shape[1]
+    blocks = np.empty((width, k, width, k))
+    for i, j in zip(*np.triu_indices(k), strict=True):
+        blocks[:, i, :, j] = blocks[:, j, :, i] = rows.gram(curvature[:, i, j])
+    return blocks.reshape(width * k, -1)
 
 
 def _solve(unit: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""MOM cross-validation: folds that are never gathered, and fits that share their passes."""

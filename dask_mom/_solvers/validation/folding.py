@@ -1,0 +1,44 @@
+"""Folds, told from the rows' numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_mom._blocks import derive_key
+from dask_mom._schema.rows import Rows
+
+_MULTIPLIERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)  # SplitMix64's
+
+
+@dataclass(frozen=True)
+class Folding:
+    """Each run of `n_folds` consecutive rows gives one row to every fold, from a random start.
+
+    So folds are equal, a sorted table is stratified, and a periodic one is not cut by its phase.
+    """
+
+    n_folds: int
+    seed: int
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """The fold of the rows with these numbers."""
+        mixed = (positions // self.n_folds + derive_key(self.seed)).astype(np.uint64)
+        for multiplier in _MULTIPLIERS:
+            mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+        return (positions + (mixed >> np.uint64(32)).astype(np.int64)) % self.n_folds
+
+    def of(self, rows: Rows) -> np.ndarray:
+        return self.at(rows.offset + np.arange(len(rows)))
+
+    def split(self, rows: Rows) -> Iterator[np.ndarray]:
+        """Where each fold's rows are in a chunk."""
+        folds = self.of(rows)
+        return (np.flatnonzero(folds == fold) for fold in range(self.n_folds))
+
+    def count_before(self, positions: np.ndarray, fold: int) -> np.ndarray:
+        """How many of the rows before each of these belong to `fold`."""
+        runs, places = np.divmod(positions, self.n_folds)
+        return runs + ((fold - self.at(runs * self.n_folds)) % self.n_folds < places)
