@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_mom._kernels.block_sums import value_sums
 from dask_mom._kernels.permutation import fill_labels
 
 SHUFFLES = ("none", "within", "global")
@@ -46,13 +47,26 @@ class Piece(NamedTuple):
         """Each row's block, counted from `first`."""
         if self.key is not None:
             return random_labels(self.n_rows, self.n_blocks, self.key, self.start, self.length)
-        ends = np.clip(np.cumsum(self.sizes()) - self.start, 0, self.length)
-        return np.repeat(np.arange(self.n_blocks), np.diff(ends, prepend=0))
+        return np.repeat(np.arange(self.n_blocks), np.diff(self._starts(), append=self.length))
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Each block's sum of `values`, which has one float for each of the chunk's rows."""
+        if self.key is not None:
+            return value_sums(values, self.n_rows, self.n_blocks, self.key, self.start)
+        return np.add.reduceat(values, self._starts())
 
     def sizes(self) -> np.ndarray:
-        """The size of each whole block."""
+        """How many rows each block holds, in all chunks."""
         size, n_larger = divmod(self.n_rows, self.n_blocks)
-        return size + (np.arange(self.n_blocks) < n_larger)
+        sizes = np.full(self.n_blocks, float(size))
+        sizes[:n_larger] += 1
+        return sizes
+
+    def _starts(self) -> np.ndarray:
+        """Where each block of consecutive rows starts in the chunk."""
+        size, n_larger = divmod(self.n_rows, self.n_blocks)
+        blocks = np.arange(self.n_blocks)
+        return np.maximum(blocks * size + np.minimum(blocks, n_larger) - self.start, 0)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from dask_mom._blocks import Partition
 from dask_mom._engine.data import Data
+from dask_mom._errors import DataError
 from dask_mom._losses import Loss
 from dask_mom._schema.rows import Rows
 from dask_mom._solvers.rounds.scores import block_sums, mean_losses
@@ -89,28 +90,29 @@ def find_median(
     stride = -(-partition.n_blocks // MAX_POLLED)
     poll = range((partition.key or 0) % stride, partition.n_blocks, stride)
     losses = mean_losses(data, partition, loss, thetas, poll)
-    own, scores = np.nan_to_num(losses[0], nan=np.inf, posinf=np.inf), _scores(losses)
+    own, scores = losses[0], _scores(losses)
 
     # Safeguard: a gross block can cost both models alike, and so score centrally.
-    voters = _voters(partition, len(poll))
+    voting = _voters(partition, len(poll))
     floor = MIN_CLASS_LOSS if data.schema.classes else 0.0
-    limit = REFUSAL * max(_lower_median(own[voters]), floor)
-    eligible = voters[(own[voters] <= limit) & np.isfinite(scores[voters])]
+    limit = REFUSAL * max(_lower_median(own[voting]), floor)
+    eligible = np.flatnonzero(voting & (own <= limit) & np.isfinite(scores))
     if not len(eligible):
-        raise FloatingPointError("the loss overflows in most blocks")
+        raise DataError("The loss overflows in most blocks. Use more blocks, or rescale the data.")
 
     # Safeguard: a median score of zero is a tie, as when the models are equal. Own losses break it.
-    score = _lower_median(scores[eligible])
+    at = int(eligible[central(scores[eligible], 0.0)[0]])
+    score = float(scores[at])
     if score == 0:
         thetas, scores = (theta,), own
+        at = int(eligible[central(scores[eligible], 0.0)[0]])
 
-    middle = eligible[central(scores[eligible], 0.0)]
-    chosen = eligible[central(scores[eligible], band)] if band else middle
+    chosen = eligible[central(scores[eligible], band)] if band else np.array([at])
     choice: Choice = Listed(partition, poll.start + stride * chosen)
     if band and stride > 1:
         choice = Bounded(partition, loss, thetas, scores[chosen].min(), scores[chosen].max(), limit)
-    at, refused = int(middle[0]), 1.0 - len(eligible) / len(voters)
-    return Median(choice, poll[at], score, float(own[at]), refused)
+    refused = 1.0 - len(eligible) / np.count_nonzero(voting)
+    return Median(choice, poll[at], score, float(own[at]), float(refused))
 
 
 def band_ranks(n_blocks: int, band: float) -> tuple[int, int]:
@@ -123,11 +125,12 @@ def band_ranks(n_blocks: int, band: float) -> tuple[int, int]:
 def central(scores: np.ndarray, band: float) -> np.ndarray:
     """The sorted positions of the scores in the band. Equal scores rank by position."""
     first, last = band_ranks(len(scores), band)
-    ordered = np.sort(scores)
-    inside = np.flatnonzero((ordered[first] <= scores) & (scores <= ordered[last]))
+    low = np.partition(scores, first)[first]
+    high = low if last == first else np.partition(scores, last)[last]
+    inside = np.flatnonzero((low <= scores) & (scores <= high))
     if len(inside) == last + 1 - first:
         return inside
-    below = int(np.searchsorted(ordered, ordered[first]))
+    below = np.count_nonzero(scores < low)
     ranked = inside[np.argsort(scores[inside], kind="stable")]
     return np.sort(ranked[first - below : last + 1 - below])
 
@@ -138,12 +141,13 @@ def _scores(losses: np.ndarray) -> np.ndarray:
 
 
 def _lower_median(values: np.ndarray) -> float:
-    return float(np.sort(values)[(len(values) - 1) // 2])
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle])
 
 
 def _voters(partition: Partition, n_polled: int) -> np.ndarray:
     """Where chunks are the blocks, one that holds a single row has no vote."""
     sizes = partition.group_rows
     if partition.key is None and len(sizes) == n_polled and sizes.max() > 1:
-        return np.flatnonzero(sizes > 1)
-    return np.arange(n_polled)
+        return sizes > 1
+    return np.ones(n_polled, dtype=bool)

@@ -9,10 +9,13 @@ import numpy as np
 
 from dask_mom._blocks import Partition, Piece
 from dask_mom._engine.data import Data
-from dask_mom._losses import Loss
+from dask_mom._kernels.block_sums import squared_loss_sums
+from dask_mom._kernels.compile import strided
+from dask_mom._losses import Loss, Squared
+from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 
-#: Partial sums of shape (models, blocks), under their first place in the poll and their number.
+#: Parts of block means, of shape (models, blocks), under their first place in the poll and their count.
 Sums = dict[tuple[int, int], np.ndarray]
 
 
@@ -24,15 +27,25 @@ def mean_losses(
     totals = np.zeros((len(thetas), len(poll)))
     for (first, length), sums in data.reduce(task, _merge, stage="score").items():
         totals[:, first : first + length] += sums
-    return totals / partition.sizes(np.arange(poll.start, poll.stop, poll.step))
+    return totals
 
 
 def block_sums(rows: Rows, piece: Piece, loss: Loss, thetas: Sequence[np.ndarray]) -> np.ndarray:
     """Each model's weighted loss on each block of a chunk, of shape (len(thetas), n_blocks)."""
-    labels = piece.labels()
+    plain = is_dense(rows.numeric) and not len(rows.slots) and rows.weights is None
+    if plain and piece.key is not None and loss == Squared():
+        return _fused_sums(rows, piece, np.array(thetas))
     with np.errstate(over="ignore", invalid="ignore"):  # a gross row may cost infinity
         losses = (rows.weigh(loss.value(rows.target, rows.dot(theta))) for theta in thetas)
-        return np.array([np.bincount(labels, values, piece.n_blocks) for values in losses])
+        return np.array([piece.sums(values) for values in losses])
+
+
+def _fused_sums(rows: Rows, piece: Piece, thetas: np.ndarray) -> np.ndarray:
+    """The commonest case, at the speed of memory."""
+    schema, target = rows.schema, np.ascontiguousarray(rows.target)
+    models = thetas[:, :-1] / schema.spread, schema.one * thetas[:, -1]
+    blocks = piece.n_rows, piece.n_blocks, piece.key, piece.start
+    return squared_loss_sums(strided(rows.numeric), schema.shift, *models, target, *blocks).T
 
 
 def _polled_sums(
@@ -41,7 +54,7 @@ def _polled_sums(
     piece = partition.piece(rows.chunk)
     first, skipped = divmod(poll.start - piece.first, poll.step)
     sums = block_sums(rows, piece, loss, thetas)[:, skipped :: poll.step]
-    return {(-first, sums.shape[1]): np.ascontiguousarray(sums)}
+    return {(-first, sums.shape[1]): sums / piece.sizes()[skipped :: poll.step]}
 
 
 def _merge(left: Sums, right: Sums) -> Sums:
