@@ -15,8 +15,10 @@ from dask_mom._engine.once import reduce_source
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError, DataWarning, FitWarning
 from dask_mom._estimators.base import Features, MOMEstimator
+from dask_mom._estimators.screening import ScreeningMixin, SummaryMixin
 from dask_mom._estimators.settings import resolve
 from dask_mom._schema.degenerate import describe_degenerate
+from dask_mom._screening.calibrate import calibrate
 from dask_mom._solvers.fit import Settings, fit_table
 from dask_mom._solvers.predict import Agreement, Scorer
 from dask_mom._solvers.problem import Fit
@@ -26,7 +28,7 @@ class NotConvergedWarning(FitWarning, ConvergenceWarning):
     """Caught by a filter for either of its bases."""
 
 
-class LinearModel(MOMEstimator):
+class LinearModel(ScreeningMixin, SummaryMixin, MOMEstimator):
     _losses: Collection[str]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None) -> Self:
@@ -71,6 +73,7 @@ class LinearModel(MOMEstimator):
         notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
         self._describe(table)
         self._adopt(fit)
+        self._judge = calibrate(table.sample, fit, loss=settings.loss, penalised=alpha > 0)
         if settings.alpha is None or not hasattr(self, "loss"):
             self.alpha_ = alpha
         for note in notes:

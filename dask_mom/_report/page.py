@@ -1,0 +1,134 @@
+"""One self-contained HTML page: no script, no request, and a size that has a bound."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dask_mom import __version__
+from dask_mom._report import charts
+from dask_mom._screening.digest import Digest
+from dask_mom._screening.files import percent
+from dask_mom._screening.judge import REASONS, TARGET
+
+_COEFFICIENTS = 30
+_FINDINGS = 4
+_TEXT_LENGTH = 400
+_STANDS_OUT = 5.0  # times the share flagged in the rest of the table
+_MIN_OUTLIERS = 10
+_MEANINGS = {
+    "ok": "Nothing unusual.",
+    "good_leverage": "Unusual features, but nothing says that they are wrong.",
+    "heavy_tail": "A large residual, of a size that this data's noise produces.",
+    "missing": "A value is missing, so the row was not judged.",
+    "target": "The features look normal, and the target does not match them.",
+    "bad_leverage": "A feature is far out, and the target does not match it.",
+    "feature": "A feature's value is not believable.",
+}
+
+
+def render_page(
+    model: Any, digest: Digest, *, name: str = "", max_outlier_rate: float | None = None
+) -> str:
+    """The report on the table called `name`, which `model` screened into `digest`."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "percent": percent,
+        "count": "{:,}".format,
+        "number": _number,
+        "text": lambda text, length=_TEXT_LENGTH: charts.shortened(text, length),
+    }
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    return template.render(
+        name=name,
+        version=__version__,
+        digest=digest,
+        total=digest.total,
+        limit=max_outlier_rate,
+        failed=digest.exceeds(max_outlier_rate),
+        findings=_findings(digest),
+        reasons=_reasons(digest),
+        colours=charts.COLOURS,
+        files=digest.worst_files,
+        cloud=_picture(lambda ax: charts.draw_cloud(ax, digest.cloud, digest.threshold), 3.9),
+        model=_model(model),
+    )
+
+
+def _findings(digest: Digest) -> list[tuple[str, str]]:
+    """The few things to look at first, each with its place: files that stand out, then the rest."""
+    total, found = digest.total, []
+    judged = total.n_rows - total.n_missing
+    for file in digest.worst_files if digest.n_files > 1 else ():
+        others = (total.n_outliers - file.n_outliers) / max(
+            judged - file.n_rows + file.n_missing, 1
+        )
+        whole = any(f.n_rows >= file.n_rows - file.n_missing for f in file.factors.values())
+        if whole or (file.n_outliers >= _MIN_OUTLIERS and file.share > _STANDS_OUT * others):
+            found.append((file.source, file.problem))
+    found = found[:_FINDINGS]
+    named = "; ".join(problem for _, problem in found)
+    causes = [cause for cause in total.causes() if cause.split(" size")[0] not in named]
+    return found + [("Whole table", cause) for cause in causes[:_FINDINGS]]
+
+
+def _reasons(digest: Digest) -> list[dict[str, Any]]:
+    """The reasons that occur, those of outliers first."""
+    order = [*range(TARGET, len(REASONS)), *reversed(range(TARGET))]
+    return [
+        {"name": REASONS[i], "count": int(digest.reasons[i]), "meaning": _MEANINGS[REASONS[i]]}
+        for i in order
+        if digest.reasons[i]
+    ]
+
+
+def _model(model: Any) -> dict[str, Any]:
+    facts = {"kind": type(model).__name__, "n_rows": model.n_rows_, "summary": None}
+    if not hasattr(model, "summary"):
+        return facts
+    summary, history = model.summary(), model.history_
+    table = summary.table
+    # The clearest effects are those furthest from 0 in standard errors, or else the largest.
+    sizes = (table["coef"] / table["std_err"].fillna(1.0)).abs().fillna(0.0).to_numpy()
+    shown = table.iloc[np.sort(np.argsort(-sizes, kind="stable")[:_COEFFICIENTS])]
+    drawn = sum(len(steps) for steps, _ in charts.progress(history).values())
+    return facts | {
+        "summary": summary,
+        "n_coefficients": len(table),
+        "coefficients": [
+            {"term": ": ".join(map(str, key)) if isinstance(key, tuple) else key, **row}
+            for key, row in shown.to_dict("index").items()
+        ],
+        "has_errors": bool(table["std_err"].notna().any()),
+        "converged": model.converged_,
+        "n_passes": model.n_passes_,
+        "history": _picture(lambda ax: charts.draw_history(ax, history), 2.0) if drawn else None,
+    }
+
+
+def _picture(draw: Callable[[Axes], None], height: float) -> str:
+    buffer = io.BytesIO()
+    with matplotlib.style.context(["default", {"font.size": 9}]):
+        figure = Figure(figsize=(9.6, height), layout="constrained")
+        draw(figure.subplots())
+        figure.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _number(value: Any, digits: int = 4) -> str:
+    if value is None or (isinstance(value, float) and np.isnan(value)):
+        return "–"
+    if isinstance(value, str):
+        return charts.shortened(value, 40)
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"

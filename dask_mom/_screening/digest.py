@@ -1,0 +1,145 @@
+"""All that a report says about a table, in a record whose size has a bound."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dask_mom._schema.chunk import Chunk, Coded
+from dask_mom._screening.cloud import Cloud
+from dask_mom._screening.files import FileTally, blamed_values, join, tally
+from dask_mom._screening.judge import REASONS, Verdicts
+from dask_mom._screening.screener import Screener
+
+WORST_FILES, WORST_ROWS = 10, 15
+_PRIOR_ROWS = 50  # keeps a file of a few rows from leading the ranking by chance
+_TEXT_LENGTH = 200
+
+
+class WorstRow(NamedTuple):
+    score: float
+    reason: str
+    column: str | None
+    value: float | str | None  # what the row holds in that column
+    residual: float
+    leverage: float
+    source: str
+    row: int
+    id: str | None
+
+
+@dataclass(frozen=True)
+class Digest:
+    threshold: float
+    total: FileTally  # over all files
+    reasons: np.ndarray  # rows by reason
+    cloud: Cloud
+    rows: list[WorstRow]  # the worst first
+    files: list[FileTally]  # in table order: the first, the last and the worst between them
+    n_files: int
+
+    @classmethod
+    def of(cls, screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Digest:
+        file = tally(screener, chunk, verdicts)
+        return cls(
+            screener.threshold,
+            file,
+            np.bincount(verdicts.reason, minlength=len(REASONS)),
+            Cloud.of(verdicts.reason, verdicts.leverage, verdicts.score, verdicts.residual),
+            _worst_rows(screener, chunk, verdicts),
+            [file],
+            1,
+        )
+
+    def merge(self, other: Digest) -> Digest:
+        """With the digest of the rows that follow."""
+        files = join(self.files, other.files)
+        n_shared = len(self.files) + len(other.files) - len(files)
+        # The files at the ends may go on in a neighbour, so they cannot be ranked yet.
+        inner = sorted(range(1, len(files) - 1), key=lambda i: _rank(files[i]))[:WORST_FILES]
+        return Digest(
+            self.threshold,
+            self.total.merge(other.total),
+            self.reasons + other.reasons,
+            self.cloud.merge(other.cloud),
+            sorted(self.rows + other.rows, key=lambda row: -row.score)[:WORST_ROWS],
+            [files[i] for i in sorted({0, *inner, len(files) - 1})],
+            self.n_files + other.n_files - n_shared,
+        )
+
+    @property
+    def worst_files(self) -> list[FileTally]:
+        return sorted(self.files, key=_rank)[:WORST_FILES]
+
+    def exceeds(self, max_outlier_rate: float | None) -> bool:
+        return max_outlier_rate is not None and self.total.share > max_outlier_rate
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values that strict JSON can hold."""
+        total = self.total
+        return {
+            "n_rows": total.n_rows,
+            "n_missing": total.n_missing,
+            "n_outliers": total.n_outliers,
+            "outlier_rate": total.share,
+            "threshold": self.threshold,
+            "reasons": dict(zip(REASONS, self.reasons.tolist(), strict=True)),
+            "columns": dict(total.blamed.most_common()),
+            "new_levels": dict(total.new_levels),
+            "causes": total.causes(),
+            "n_files": self.n_files,
+            "worst_files": [file.record() for file in self.worst_files],
+            "worst_rows": [
+                {name: _finite(value) for name, value in row._asdict().items()} for row in self.rows
+            ],
+        }
+
+
+def digest_chunk(screener: Screener, chunk: Chunk, _place: object) -> Digest:
+    return Digest.of(screener, chunk, screener.verdicts(chunk))
+
+
+def frame_and_digest(screener: Screener, only_outliers: bool, chunk: Chunk) -> tuple[Any, Digest]:
+    verdicts = screener.verdicts(chunk)
+    return screener.frame(chunk, verdicts, only_outliers), Digest.of(screener, chunk, verdicts)
+
+
+def _rank(file: FileTally) -> tuple[bool, float]:
+    return not file.factors, -file.n_outliers / (file.n_rows - file.n_missing + _PRIOR_ROWS)
+
+
+def _finite(value: Any) -> Any:
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[WorstRow]:
+    rows = np.flatnonzero(verdicts.is_outlier)
+    if len(rows) > WORST_ROWS:
+        scores = verdicts.score[rows]
+        rows = rows[scores >= np.partition(scores, -WORST_ROWS)[-WORST_ROWS]]
+    rows = rows[np.argsort(-verdicts.score[rows], kind="stable")[:WORST_ROWS]]
+    columns = verdicts.column[rows]
+    return [
+        WorstRow(
+            float(verdicts.score[i]),
+            REASONS[verdicts.reason[i]],
+            screener.names[j] if j >= 0 else None,
+            _label(chunk, i, j) if np.isnan(value) else float(value),
+            float(verdicts.residual[i]),
+            float(verdicts.leverage[i]),
+            chunk.source,
+            chunk.first_row + int(i),
+            None if chunk.ids is None else str(chunk.ids[i])[:_TEXT_LENGTH],
+        )
+        for i, j, value in zip(rows, columns, blamed_values(chunk, rows, columns), strict=True)
+    ]
+
+
+def _label(chunk: Chunk, row: int, column: int) -> str | None:
+    place = column - chunk.numeric.shape[1]
+    labels = (*chunk.coded, chunk.target)[place] if place >= 0 else None
+    if not isinstance(labels, Coded):
+        return None
+    return str(labels.labels[labels.codes[row]])[:_TEXT_LENGTH]
