@@ -19,7 +19,6 @@ from dask_mom._engine.tasks import Binding, Pass, Place
 from dask_mom._engine.tree import Tree, merge
 from dask_mom._events import emit
 from dask_mom._io.source import Source
-from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.draw import Sampling
 from dask_mom._schema.learn import ClassWeight, better_sampling, check_rows, learn
 from dask_mom._schema.rows import Rows
@@ -69,7 +68,7 @@ class ScannedTable:
         drawn = sampling.thin(survey.drawn, survey.tally)
         if better := better_sampling(drawn, survey.tally, sampling):
             sampling, surveyor = better, replace(surveyor, sampling=better)
-            survey = reduce_source(source, partial(_survey, surveyor), surveyor.combine, "scan")
+            survey = reduce_source(source, surveyor.measure, surveyor.combine, "scan")
             survey = check_rows(survey, layout, missing)
             drawn = sampling.thin(survey.drawn, survey.tally)
             self.n_passes += 1
@@ -133,7 +132,3 @@ class ScannedTable:
             for p in sorted(parts)
         ]
         return session.runner.compute([], session.merged(trees), stage)[1]
-
-
-def _survey(surveyor: Surveyor, chunk: Chunk, place: tuple[int, int]) -> Survey:
-    return surveyor.visit(chunk, place)[1]

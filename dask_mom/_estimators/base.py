@@ -79,14 +79,17 @@ class MOMEstimator(BaseEstimator):
 
     def _describe(self, table: ScannedTable) -> None:
         """Forget any earlier fit, and set the attributes that come from the table."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+        for name in [n for n in vars(self) if n == "_stream" or (n[-1] == "_" and n[0] != "_")]:
             delattr(self, name)
-        self._schema, layout = table.schema, table.schema.layout
+        self._describe_columns(table.schema)
+        self.n_rows_, self.n_dropped_ = table.n_rows, table.n_dropped
+        self.n_passes_ = int(table.n_passes)
+
+    def _describe_columns(self, schema: Schema) -> None:
+        self._schema, layout = schema, schema.layout
         self.n_features_in_ = len(layout.features)
         if layout.named:
             self.feature_names_in_ = np.array(layout.features, dtype=object)
-        self.n_rows_, self.n_dropped_ = table.n_rows, table.n_dropped
-        self.n_passes_ = int(table.n_passes)
 
     def _open_fitted(self, X: Any) -> Source:
         """The features of `X`, read as they were at the fit."""

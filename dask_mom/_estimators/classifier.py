@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -13,7 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
-from dask_mom._estimators.linear import LinearModel
+from dask_mom._estimators.base import Features
+from dask_mom._estimators.streaming import StreamingModel, can_stream
 from dask_mom._losses import CLASSIFICATION_LOSSES
 from dask_mom._solvers import predict
 from dask_mom._solvers.fit import Settings
@@ -26,7 +27,7 @@ def _has_probabilities(model: MOMClassifier) -> bool:
     return True
 
 
-class MOMClassifier(ClassifierMixin, LinearModel):
+class MOMClassifier(ClassifierMixin, StreamingModel):
     """Linear classification that gives the model of the clean rows, at any scale.
 
     For two or more classes. The parameters and attributes that are not listed are those of
@@ -89,6 +90,23 @@ class MOMClassifier(ClassifierMixin, LinearModel):
         self.missing = missing
         self.random_state = random_state
 
+    @available_if(can_stream)
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        features: Features = None,
+    ) -> Self:
+        """Update the model with a batch that is seen once, as `MOMRegressor.partial_fit` does.
+
+        `classes` names every label of the stream. Without it, classes are added as they appear,
+        and the first batch must hold two.
+        """
+        return self._partial_fit(X, y, sample_weight, features, classes)
+
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row, in the container that `MOMRegressor.predict` names.
 
@@ -146,8 +164,8 @@ class MOMClassifier(ClassifierMixin, LinearModel):
         if len(classes) < 2:
             raise DataError(f"The target has only one class, {classes[0]!r}; it takes two to fit.")
 
-    def _adopt(self, fit: Fit) -> None:
-        super()._adopt(fit)
+    def _adopt(self, fit: Fit, settings: Settings, alpha: float) -> None:
+        super()._adopt(fit, settings, alpha)
         self.classes_ = np.array(self._schema.classes)
 
     def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:

@@ -72,10 +72,8 @@ class LinearModel(ScreeningMixin, SummaryMixin, MOMEstimator):
         fit, alpha = fit_table(table, table.sample, settings)
         notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
         self._describe(table)
-        self._adopt(fit)
+        self._adopt(fit, settings, alpha)
         self._judge = calibrate(table.sample, fit, loss=settings.loss, penalised=alpha > 0)
-        if settings.alpha is None or not hasattr(self, "loss"):
-            self.alpha_ = alpha
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=3)
         self._warn(fit)
@@ -84,8 +82,8 @@ class LinearModel(ScreeningMixin, SummaryMixin, MOMEstimator):
     def _check_table(self, table: ScannedTable) -> None:
         """Raise if this kind of model cannot be fitted to the table."""
 
-    def _adopt(self, fit: Fit) -> None:
-        self._fit = fit
+    def _adopt(self, fit: Fit, settings: Settings, alpha: float) -> None:
+        self._fit, self.alpha_ = fit, alpha
         self.coef_, self.intercept_ = self._shaped(*self._schema.to_user(fit.theta))
         self.coef_names_ = [self._schema.names[j] for j in self._schema.user_order]
         self.n_iter_, self.converged_, self.scale_ = fit.n_iter, fit.converged, fit.scale

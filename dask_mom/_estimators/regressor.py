@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
-from dask_mom._estimators.linear import LinearModel
+from dask_mom._estimators.base import Features
+from dask_mom._estimators.streaming import StreamingModel, can_stream
 from dask_mom._losses import REGRESSION_LOSSES
+from dask_mom._solvers.fit import Settings
 from dask_mom._solvers.predict import linear
 from dask_mom._solvers.problem import Fit
 
 
-class MOMRegressor(RegressorMixin, LinearModel):
+class MOMRegressor(RegressorMixin, StreamingModel):
     """Linear regression that gives the model of the clean rows, at any scale.
 
     By default a scan draws a sample, Median-of-Means descent on it finds the clean rows' model
@@ -59,6 +62,8 @@ class MOMRegressor(RegressorMixin, LinearModel):
     intercept_ : float
     coef_names_ : list of str
         The name of each coefficient; "column=level" for a level of a string column.
+    alpha_ : float
+        The penalty's strength, as given or as chosen.
     estimand_ : str
     scale_ : float
         The robust deviation of the residuals.
@@ -112,6 +117,17 @@ class MOMRegressor(RegressorMixin, LinearModel):
         self.missing = missing
         self.random_state = random_state
 
+    @available_if(can_stream)
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None
+    ) -> Self:
+        """Update the model with a batch that is seen once, in constant memory.
+
+        Takes what `fit` takes, and goes on from an earlier `fit` too. Bad rows and whole bad
+        batches are set aside, the first batch included. `features` counts on the first call.
+        """
+        return self._partial_fit(X, y, sample_weight, features)
+
     def predict(self, X: Any) -> Any:
         """Predict the target of each row. Columns are matched by name, and unused ones ignored.
 
@@ -131,8 +147,8 @@ class MOMRegressor(RegressorMixin, LinearModel):
             return float(found.error <= 1e-24 * found.weight * found.mean**2)
         return float(1.0 - found.error / found.variation)
 
-    def _adopt(self, fit: Fit) -> None:
-        super()._adopt(fit)
+    def _adopt(self, fit: Fit, settings: Settings, alpha: float) -> None:
+        super()._adopt(fit, settings, alpha)
         self.estimand_ = fit.estimand
 
     def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:

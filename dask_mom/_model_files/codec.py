@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import dask_mom
 from dask_mom._stored import CLASSES
@@ -29,9 +31,14 @@ def encode(value: Any) -> Any:
         return {"$": "tuple", "items": [encode(item) for item in value]}
     if isinstance(value, np.ndarray):
         return _encode_array(value)
+    if isinstance(value, sparse.csr_array | sparse.csr_matrix):
+        arrays = [value.data, value.indices, value.indptr]
+        return {"$": "sparse", "arrays": encode(arrays), "shape": list(value.shape)}
+    if isinstance(value, Counter):
+        return {"$": "counter", "counts": encode(dict(value))}
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and key != "$" for key in value):
-            return {key: encode(item) for key, item in value.items()}
+            return {str(key): encode(item) for key, item in value.items()}
         return {"$": "dict", "items": [encode(list(pair)) for pair in value.items()]}
     return _encode_object(value)
 
@@ -75,6 +82,10 @@ def decode(record: dict[str, Any]) -> Any:
         return dict(record["items"])
     if tag == "array":
         return _decode_array(**record)
+    if tag == "counter":
+        return Counter(record["counts"])
+    if tag == "sparse":
+        return sparse.csr_array(tuple(record["arrays"]), shape=tuple(record["shape"]))
     if tag == "masked":
         return np.ma.MaskedArray(record["data"], record["mask"])
     if tag in ESTIMATORS:

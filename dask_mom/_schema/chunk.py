@@ -31,6 +31,7 @@ class Layout:
         return tuple(name for name in self.features if name not in coded)
 
 
+@stored("coded")
 @dataclass(frozen=True)
 class Coded:
     """A column of labels: `codes` (int32) index `labels`, and -1 is a missing value.
@@ -50,6 +51,7 @@ class Coded:
         return np.array([*table, unknown], dtype=np.int32)[self.codes]
 
 
+@stored("chunk")
 @dataclass(frozen=True)
 class Chunk:
     """Rows in their stored order, missing values included (NaN, or the code -1)."""

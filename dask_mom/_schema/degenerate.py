@@ -12,25 +12,21 @@ _NAMED = 8
 
 def describe_degenerate(sample: Sample, varied: np.ndarray, penalised: bool) -> list[str]:
     """A sentence each for the constant columns and for the collinear ones."""
-    schema = sample.rows.schema
-    constant = [] if sample.n_rows < 2 or not schema.fit_intercept else np.flatnonzero(~varied)
-    names = [schema.names[j] for j in constant]
-    names += [
-        n for n, levels in zip(schema.layout.coded, schema.levels, strict=True) if len(levels) < 2
-    ]
-    notes = [f"These columns are constant, so have no effect: {_listed(names)}."] if names else []
-    if not penalised and schema.width <= min(_MAX_WIDTH, len(sample.rows) - 1):
-        columns = np.setdiff1d(np.arange(schema.width), constant)
-        if len(
-            _collinear(sample.uniform(20 * schema.width), columns)
-        ):  # few rows clear most tables
-            tied = [
-                schema.names[j] for j in _collinear(sample.rows, columns) if j < schema.width - 1
-            ]
-            if tied:
-                notes.append(
-                    f"These columns are collinear, so only their joint effect is known: {_listed(tied)}."
-                )
+    schema, notes = sample.rows.schema, []
+    constant = np.flatnonzero(~varied & schema.fit_intercept)
+    coded = zip(schema.layout.coded, schema.levels, strict=True)
+    names = [schema.names[j] for j in constant] + [name for name, ls in coded if len(ls) < 2]
+    if names and sample.n_rows > 1:
+        notes.append(f"These columns are constant, so have no effect: {_listed(names)}.")
+    if penalised or schema.width > min(_MAX_WIDTH, len(sample.rows) - 1):
+        return notes
+    tied = np.setdiff1d(np.arange(schema.width - (not schema.fit_intercept)), constant)
+    for rows in (sample.uniform(4 * schema.width + 100), sample.rows):  # few rows clear most tables
+        tied = _collinear(rows, tied) if len(tied) else tied
+    if names := [schema.names[j] for j in tied if j < schema.width - 1]:
+        notes.append(
+            f"These columns are collinear; only their joint effect is known: {_listed(names)}."
+        )
     return notes
 
 
@@ -40,8 +36,6 @@ def _collinear(rows: Rows, columns: np.ndarray) -> np.ndarray:
         tile = rows.take(span).dense()
         tile /= np.abs(tile).max(axis=1, keepdims=True).clip(1.0)  # no gross row may drown the rest
         gram += tile.T @ tile
-    if not rows.schema.fit_intercept:
-        columns = columns[:-1]
     sizes = np.sqrt(np.diag(gram)[columns]).clip(1e-150)
     values, vectors = np.linalg.eigh(gram[np.ix_(columns, columns)] / np.outer(sizes, sizes))
     return columns[(vectors[:, values < _NULL] ** 2).sum(axis=1) > 1e-8]

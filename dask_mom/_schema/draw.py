@@ -17,12 +17,14 @@ from dask_mom._kernels.census import raise_rates
 from dask_mom._kernels.compile import strided
 from dask_mom._schema.chunk import Chunk, Coded, Label, is_dense
 from dask_mom._schema.tally import Tally
+from dask_mom._stored import stored
 
 MAX_ROWS, MIN_ROWS = 2**15, 2**10
 MAX_VALUES = 2**23  # 64 MiB: what a small worker can spare
 STRATUM_ROWS = 128
 
 
+@stored("drawn")
 @dataclass(frozen=True)
 class Drawn:
     """Rows that may end up in the sample."""
@@ -44,11 +46,12 @@ class Sampling:
 
     usual: np.ndarray  # (p,) the value that does not make a row rare
     expected_rows: int = 0  # the table's size, if known: spares drawing rows only to thin them
+    max_rows: int = MAX_ROWS
 
     def size(self, chunk: Chunk) -> int:
         if not is_dense(chunk.numeric):
-            return MAX_ROWS
-        return int(np.clip(MAX_VALUES // max(1, len(self.usual)), MIN_ROWS, MAX_ROWS))
+            return self.max_rows
+        return int(np.clip(MAX_VALUES // max(1, len(self.usual)), MIN_ROWS, self.max_rows))
 
     def uniform_rate(self, chunk: Chunk, tally: Tally) -> float:
         return min(1.0, self.size(chunk) / max(tally.n_rows, self.expected_rows, 1))

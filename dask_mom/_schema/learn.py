@@ -76,30 +76,41 @@ def learn(
     fit_intercept: bool,
     class_weight: ClassWeight,
 ) -> tuple[Schema, Sample]:
-    tally = survey.tally
-    drawn = drawn.take(np.argsort(drawn.keys, kind="stable"))
-    chunk = drawn.chunk
-    n_uniform = int(np.searchsorted(drawn.keys, sampling.uniform_rate(chunk, tally)))
-    centre, spread, indicator = column_scales(chunk.numeric, n_uniform)
-    schema = Schema(
-        layout,
-        centre,
-        spread,
-        indicator,
-        levels=tuple(_by_frequency(levels) for levels in tally.levels),
-        classes=_sorted_classes(tally.classes) if tally.classes else None,
-        fit_intercept=fit_intercept,
-        sparse=not is_dense(chunk.numeric),
-    )
-    schema = _with_weights(schema, tally, class_weight)
+    drawn, n_uniform, expansion = in_key_order(drawn, sampling, survey.tally)
+    schema = learn_schema(survey.tally, drawn.chunk, n_uniform, layout, fit_intercept, class_weight)
     places = np.array([(piece.part << 32) + piece.piece for piece in survey.pieces])
     chunks = np.searchsorted(places, (drawn.origins[:, 0] << 32) + drawn.origins[:, 1])
     offsets = np.cumsum([0, *(piece.n_rows for piece in survey.pieces)])
-    expansion = 1.0 / sampling.rates(chunk, drawn.keys, tally)
-    expansion *= tally.n_rows / expansion.sum()
     positions = offsets[chunks] + drawn.origins[:, 2]
-    rows = encode(chunk, schema)
-    return schema, Sample(rows, n_uniform, expansion, chunks, positions, tally.n_rows)
+    rows = encode(drawn.chunk, schema)
+    return schema, Sample(rows, n_uniform, expansion, chunks, positions, survey.tally.n_rows)
+
+
+def in_key_order(drawn: Drawn, sampling: Sampling, tally: Tally) -> tuple[Drawn, int, np.ndarray]:
+    """The rows with the uniform ones first, how many those are, and what each row stands for."""
+    drawn = drawn.take(np.argsort(drawn.keys, kind="stable"))
+    n_uniform = int(np.searchsorted(drawn.keys, sampling.uniform_rate(drawn.chunk, tally)))
+    expansion = 1.0 / sampling.rates(drawn.chunk, drawn.keys, tally)
+    return drawn, n_uniform, expansion * (tally.n_rows / expansion.sum())
+
+
+def learn_schema(
+    tally: Tally,
+    sampled: Chunk,
+    n_uniform: int,
+    layout: Layout,
+    fit_intercept: bool,
+    class_weight: ClassWeight,
+) -> Schema:
+    schema = Schema(
+        layout,
+        *column_scales(sampled.numeric, n_uniform),
+        levels=tuple(_by_frequency(levels) for levels in tally.levels),
+        classes=_sorted_classes(tally.classes) if tally.classes else None,
+        fit_intercept=fit_intercept,
+        sparse=not is_dense(sampled.numeric),
+    )
+    return _with_weights(schema, tally, class_weight)
 
 
 def _by_frequency(counts: Counter[Label]) -> tuple[Label, ...]:

@@ -96,7 +96,12 @@ class Rows:
         return design
 
     def gram(self, w: np.ndarray | None = None) -> np.ndarray:
-        """``A.T @ diag(w) @ A``, of shape (width, width). `w` may have either sign."""
+        """``A.T @ diag(w) @ A``, of shape (width, width). `w` may have either sign.
+
+        Symmetric weights of shape (n, k, k) give the matrix over ``theta.ravel()``.
+        """
+        if w is not None and w.ndim == 3:
+            return self._block_gram(w)
         out = np.zeros((self.schema.width, self.schema.width))
         for span in self.spans():
             tile = self.take(span).dense()
@@ -108,6 +113,16 @@ class Rows:
             else:
                 out += (tile.T * w[span]) @ tile
         return out
+
+    def _block_gram(self, w: np.ndarray) -> np.ndarray:
+        width, k = self.schema.width, w.shape[1]
+        blocks = np.zeros((width, k, width, k))
+        for span in self.spans():
+            tile = self.take(span).dense()
+            for a, b in zip(*np.triu_indices(k), strict=True):
+                blocks[:, a, :, b] += (tile.T * w[span, a, b]) @ tile
+                blocks[:, b, :, a] = blocks[:, a, :, b]
+        return blocks.reshape(width * k, width * k)
 
     def spans(self) -> Iterator[slice]:
         """Slices of rows whose dense tiles are small."""

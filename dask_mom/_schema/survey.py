@@ -43,6 +43,9 @@ class Surveyor:
         pieces = [Piece(*place, len(kept), chunk.source)] if len(kept) else []
         return kept, Survey(tally, pieces, [drawn], len(drawn))
 
+    def measure(self, chunk: Chunk, place: tuple[int, int]) -> Survey:
+        return self.visit(chunk, place)[1]
+
     def combine(self, left: Survey, right: Survey) -> Survey:
         tally = left.tally + right.tally
         tally.check_limits(self.layout)

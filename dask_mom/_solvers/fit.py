@@ -78,7 +78,7 @@ def method_for(problem: Problem) -> Any:
 
 
 def _refined(problem: Problem, rough: Fit, by_chunk: bool) -> Fit:
-    """`max_iter` and `tol` were the rounds'; the refinement chooses its own, and has the last word."""
+    """`max_iter` and `tol` were for the rounds. The refinement has the last word on doubts."""
     problem = replace(problem, max_iter=None, tol=None)
     fit: Fit = method_for(problem).refine(problem, rough.theta, by_chunk)
     return replace(fit, n_iter=rough.n_iter + fit.n_iter, history=rough.history + fit.history)
