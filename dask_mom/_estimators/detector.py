@@ -1,0 +1,129 @@
+"""Outlier detection for tables with no target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils import Tags
+
+from dask_mom._errors import DataError
+from dask_mom._estimators import parameters
+from dask_mom._estimators.base import Features, MOMEstimator
+from dask_mom._estimators.screening import ScreeningMixin
+from dask_mom._io.output import map_column
+from dask_mom._schema.chunk import Chunk
+from dask_mom._screening.detection import ScatterJudge
+from dask_mom._screening.profile import profile
+from dask_mom._solvers.scatter.fit import fit_scatter
+from dask_mom._solvers.scatter.measures import THRESHOLD
+
+_MIN_ROWS = 3
+
+
+class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
+    """Finds rows that lie far from a robust centre and scatter.
+
+    Skewed, discrete and mostly-zero columns are first put on a normal scale. The fit reads the
+    data once, and resists up to about a fifth of bad rows.
+
+    Parameters
+    ----------
+    threshold : float or "auto", default="auto"
+        Rows that score higher, in robust standard deviations, are outliers. "auto" is 4: scores
+        are calibrated to the table's own tails, so that few ordinary rows pass it.
+    missing : {"raise", "drop"}, default="raise"
+        With "drop", a row that has a missing value is left out of the fit, and gets null results.
+    random_state : int, Generator or None, default=0
+        Seeds the sample and the blocks.
+
+    Attributes
+    ----------
+    threshold_ : float
+    offset_ : float
+        Minus `threshold_`: ``decision_function = score_samples - offset_``.
+    location_ : ndarray of shape (n_numeric_features,)
+        The median of each numeric column without its gross values.
+    n_rows_, n_dropped_, n_passes_, n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the input had column names.
+    """
+
+    def __init__(
+        self, *, threshold: float | str = "auto", missing: str = "raise", random_state: Any = 0
+    ) -> None:
+        self.threshold = threshold
+        self.missing = missing
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, features: Features = None) -> Self:
+        """Learn what ordinary rows look like.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame, Dask array or frame, zarr array, or Table
+            Of shape (n_rows, n_columns).
+        y : None
+            Not used; scikit-learn's pipelines pass it.
+        features : list of str or int, optional
+            The columns to use. By default, all.
+
+        Returns
+        -------
+        self
+        """
+        threshold = parameters.number_or_auto("threshold", self.threshold)
+        if threshold == 0:
+            raise ValueError("threshold must be 'auto' or a positive number, not 0.")
+        seed = parameters.seed(self.random_state)
+        with self._scan(self._open(X, features=features), seed, keep=False) as table:
+            if table.n_rows < _MIN_ROWS:
+                raise DataError(
+                    f"The detector needs at least {_MIN_ROWS} rows; the data has {table.n_rows} "
+                    "sample(s)."
+                )
+            scatter = fit_scatter(table.sample, seed)
+            self._describe(table)
+            self.threshold_ = threshold or THRESHOLD
+            trusted = scatter.score(Chunk(table.sample.rows.numeric)).score <= THRESHOLD
+            self._judge = ScatterJudge(scatter, profile(table.sample, trusted), self.threshold_)
+        self.offset_ = -self.threshold_
+        self.location_ = scatter.tails.centre
+        return self
+
+    def score_samples(self, X: Any) -> Any:
+        """Minus each row's score, so that lower is worse. It is lazy for lazy input."""
+        return self._map(X, ScatterJudge.normality, "score", shifted=False)
+
+    def decision_function(self, X: Any) -> Any:
+        """``score_samples(X) - offset_``: negative for outliers. It is lazy for lazy input."""
+        return self._map(X, ScatterJudge.normality, "decision")
+
+    def predict(self, X: Any) -> Any:
+        """-1 for an outlier and 1 for any other row. It is lazy for lazy input.
+
+        With ``missing="drop"`` the labels are floats, and NaN for a row with a missing value.
+        """
+        dtype = np.int64 if self.missing == "raise" else np.float64
+        return self._map(X, ScatterJudge.labels, "prediction", dtype=dtype)
+
+    def _map(
+        self,
+        X: Any,
+        method: Callable[..., np.ndarray],
+        name: str,
+        shifted: bool = True,
+        dtype: Any = np.float64,
+    ) -> Any:
+        source = self._open_fitted(X)
+        task = partial(method, self._judge, self.missing, self.offset_ if shifted else 0.0)
+        return map_column(source, task, dtype=dtype, name=name)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags

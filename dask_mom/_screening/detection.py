@@ -1,0 +1,54 @@
+"""The judge of a model that has no target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_mom._schema.chunk import Chunk
+from dask_mom._schema.missing import count_missing, missing_error, usable
+from dask_mom._schema.schema import Schema
+from dask_mom._screening.judge import FEATURE, NO_COLUMN, OK, Verdicts
+from dask_mom._screening.profile import Profile
+from dask_mom._solvers.scatter.model import Scatter
+from dask_mom._stored import stored
+
+
+@stored("scatter_judge")
+@dataclass(frozen=True)
+class ScatterJudge:
+    scatter: Scatter
+    profile: Profile
+    threshold: float
+
+    @property
+    def schema(self) -> Schema:
+        return self.scatter.schema
+
+    def assess(self, chunk: Chunk, threshold: float) -> Verdicts:
+        score, column, distance = self.scatter.score(chunk)
+        flagged = score > threshold
+        return Verdicts(
+            score,
+            np.where(flagged, FEATURE, OK).astype(np.int8),
+            np.where(flagged, column, NO_COLUMN).astype(np.int32),
+            np.full(len(score), np.nan),
+            distance,
+        )
+
+    def normality(self, missing: str, offset: float, chunk: Chunk) -> np.ndarray:
+        """Minus the score, less `offset`; NaN for a row that has a missing value."""
+        present = usable(chunk)
+        if present.all():
+            return -self.scatter.score(chunk).score - offset
+        if missing == "raise":
+            raise missing_error(count_missing(chunk, self.schema.layout), chunk.source)
+        values = np.full(len(chunk), np.nan)
+        values[present] = -self.scatter.score(chunk.take(np.flatnonzero(present))).score - offset
+        return values
+
+    def labels(self, missing: str, offset: float, chunk: Chunk) -> np.ndarray:
+        """-1 for an outlier, 1 for any other row, and NaN for one that has a missing value."""
+        margin = self.normality(missing, offset, chunk)
+        return np.where(margin == 0, 1.0, np.sign(margin))

@@ -1,0 +1,86 @@
+"""The ways for a row to be far from the bulk, and the one score that they make."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_mom._solvers.scatter.shape import Shape
+from dask_mom._solvers.scatter.tails import Tails
+from dask_mom._stored import stored
+
+#: A normal value exceeds it once in 30,000 times. That leaves room, under one row in a thousand,
+#: for the several ways to be far and for the error of the fit.
+THRESHOLD = 4.0
+#: The columns of `Measures.joint`: the value that fits the others worst, the Mahalanobis distance,
+#: and the distance that ignores correlations.
+GIVEN, DISTANCE, LENGTH = range(3)
+
+
+class Measures(NamedTuple):
+    """On normal data, `alone` and `joint` have about the upper tail of a standard normal."""
+
+    alone: np.ndarray  # (n,) the row's most extreme value
+    joint: np.ndarray  # (n, 3)
+    column: np.ndarray  # (n,) the column most to blame
+    distance: np.ndarray  # (n,) Mahalanobis
+
+
+@stored("gauge")
+@dataclass(frozen=True)
+class Gauge:
+    """Scores rows whose columns are on the normal scale."""
+
+    shape: Shape
+    allowance: float  # taken off the largest of a row's values, as it is the largest of many
+    damping: np.ndarray  # (p,) at most 1: how much a column's misfit counts
+    calibration: Tails  # from each joint measure to a normal scale
+    #: Below the threshold, every measure but the length loses this share of its shortfall. Where
+    #: rows are not normal, a mild misfit says more about the model than about the row.
+    discount: float = 0.0
+
+    @classmethod
+    def plain(cls, shape: Shape, n_rows: int) -> Gauge:
+        """The gauge for normal rows, with scales that were estimated from `n_rows`."""
+        p = len(shape.centre)
+        # The largest of p values passes this as often as a single value passes the threshold.
+        cut = math.sqrt(THRESHOLD**2 + 2 * math.log(2 * p))
+        student = cut**3 / (3 * n_rows)  # the first-order cost of not knowing the scale
+        unchanged = Tails.straight(np.zeros(3), np.ones(3))
+        return cls(shape, cut - THRESHOLD + min(student, 1.0), np.ones(p), unchanged)
+
+    def measure(self, z: np.ndarray) -> Measures:
+        p = z.shape[1]
+        centred = z - self.shape.centre
+        misfit = self.shape.solve(centred)
+        squared = np.maximum(np.einsum("ij,ij->i", centred, misfit), 0.0)
+        misfit *= self.shape.conditional_deviation * self.damping
+        misfit *= misfit
+        squares = np.square(z, out=centred)
+        alone, given = (np.sqrt(_row_maxima(part)) - self.allowance for part in (squares, misfit))
+        length = squares @ np.ones(p)
+        joint = np.column_stack([given, chi_to_normal(squared, p), chi_to_normal(length, p)])
+        misfit += squares
+        return Measures(alone, joint, misfit.argmax(axis=1), np.sqrt(squared))
+
+    def score(self, measures: Measures) -> np.ndarray:
+        joint = np.minimum(measures.joint, self.calibration.normal(measures.joint))
+        sharp = np.maximum(measures.alone, np.maximum(joint[:, GIVEN], joint[:, DISTANCE]))
+        sharp -= self.discount * np.maximum(THRESHOLD - sharp, 0.0)
+        return np.maximum(sharp, joint[:, LENGTH])
+
+
+def chi_to_normal(squared: np.ndarray, p: int) -> np.ndarray:
+    """The signed root of the deviance: near normal for chi-square values, and the distance itself
+    far out. The last term removes its bias."""
+    ratio = np.maximum(squared / p, 1e-12)
+    deviance = np.maximum(p * (ratio - 1 - np.log(ratio)), 0.0)
+    return np.copysign(np.sqrt(deviance), ratio - 1) + math.sqrt(2 / (9 * p))
+
+
+def _row_maxima(values: np.ndarray) -> np.ndarray:
+    """Along short rows, NumPy's argmax is faster than its max."""
+    return values[np.arange(len(values)), values.argmax(axis=1)]

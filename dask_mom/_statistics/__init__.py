@@ -1,0 +1,1 @@
+"""Median-of-Means estimates of means and U-statistics, and their deviation bounds."""
