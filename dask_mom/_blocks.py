@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -133,14 +134,23 @@ def draw_blocks(counts: np.ndarray, n_blocks: int, shuffle: str, key: int) -> Pa
     so that sizes can differ between chunks. Chunks smaller than a block are pooled, at random where
     there are fewer blocks than chunks.
     """
-    if shuffle != "within" or len(counts) == 1:
-        ends = np.cumsum(counts)
-        edges, one_group = np.array([0, n_blocks]), np.zeros_like(counts)
-        shuffled = None if shuffle == "none" else key
-        return Partition(counts, one_group, ends - counts, ends[-1:], edges, shuffled)
-    order = np.arange(len(counts))
-    if n_blocks < len(counts):
-        order = np.random.default_rng(key).permutation(order)
+    if shuffle == "within" and n_blocks < len(counts):
+        return _pooled(counts, np.random.default_rng(key).permutation(len(counts)), n_blocks, key)
+    layout = _layout(tuple(counts.tolist()), n_blocks, shuffle == "within")
+    return layout if shuffle == "none" else replace(layout, key=key)
+
+
+@lru_cache(maxsize=4)
+def _layout(sizes: tuple[int, ...], n_blocks: int, pooled: bool) -> Partition:
+    """What does not depend on the key, so that the rounds of a fit share its arrays."""
+    counts = np.array(sizes)
+    if pooled:
+        return _pooled(counts, np.arange(len(counts)), n_blocks, None)
+    ends, edges = np.cumsum(counts), np.array([0, n_blocks])
+    return Partition(counts, np.zeros_like(counts), ends - counts, ends[-1:], edges, None)
+
+
+def _pooled(counts: np.ndarray, order: np.ndarray, n_blocks: int, key: int | None) -> Partition:
     groups, starts, group_rows, edges = map(np.array, _pool(counts[order].tolist(), n_blocks))
     back = np.argsort(order)
     return Partition(counts, groups[back], starts[back], group_rows, edges, key)

@@ -19,7 +19,8 @@ def numpy_labels(n_rows, n_blocks, key):
 
     line, column = np.divmod((np.arange(n_rows) + key) % n_rows, n_blocks)
     depth = n_rows // n_blocks
-    turned = turn(column, turn(line, column, key, depth), key >> 1, n_blocks)
+    turned = turn(column, line, key, n_blocks)
+    turned = turn(turned, turn(line, turned, key >> 1, depth), key >> 2, n_blocks)
     return np.where(line < depth, turned, column)
 
 
@@ -76,4 +77,4 @@ def test_chunks_are_blocks():
 def test_any_two_rows_meet_about_equally_often(n_blocks):
     labels = np.array([random_labels(103, n_blocks, derive_key(0, i)) for i in range(3000)])
     together = (labels[:, :, None] == labels[:, None, :]).mean(axis=0)[np.triu_indices(103, 1)]
-    assert 0.6 < together.min() / together.mean() < together.max() / together.mean() < 1.7
+    assert 0.6 < together.min() / together.mean() < together.max() / together.mean() < 1.5

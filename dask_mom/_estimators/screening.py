@@ -85,7 +85,11 @@ class ScreeningMixin:
         check_is_fitted(self, "_judge")
         if isinstance(threshold, str) and threshold == "auto":
             threshold = self._judge.threshold
-        elif isinstance(threshold, bool) or not isinstance(threshold, Real) or not threshold > 0:
+        elif (
+            isinstance(threshold, bool)
+            or not isinstance(threshold, Real)
+            or not float(threshold) > 0
+        ):
             raise ValueError(f"threshold must be 'auto' or a positive number, got {threshold!r}.")
         if id_column in COLUMNS:
             raise ValueError(f"id_column={id_column!r} is the name of a result column; rename it.")

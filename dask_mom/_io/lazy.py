@@ -13,7 +13,16 @@ from dask.delayed import Delayed, delayed
 
 from dask_mom._io.matrices import MatrixPlan, as_matrix, is_sparse, plan_matrix
 from dask_mom._io.plan import Plan, Request
-from dask_mom._io.sides import Sides, attach, check_index, check_length, cut, is_a, is_lazy
+from dask_mom._io.sides import (
+    Sides,
+    attach,
+    check_index,
+    check_length,
+    cut,
+    is_a,
+    is_lazy,
+    is_stored,
+)
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk
 
@@ -139,10 +148,9 @@ def _pieces(values: Any, sizes: list[int] | None, name: str, optimize: bool = Tr
     if not is_lazy(values):
         assert sizes is not None
         check_length(sum(sizes), len(values), name)
-        stored = hasattr(values, "array") and not hasattr(values, "iloc")
         return [
             delayed(cut)(delayed(values, traverse=False), *span)
-            if stored
+            if is_stored(values)
             else delayed(cut(values, *span), traverse=False)
             for span in pairwise(_starts(sizes, 0))
         ]

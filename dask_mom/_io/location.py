@@ -27,6 +27,10 @@ def public(url: PathLike) -> str:
     return _QUERY.sub(r"\1", _USER.sub("", os.fspath(url)))
 
 
+class AccessError(OSError):
+    """The storage failed, which says nothing about the file's content; a retry may succeed."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Location:
     """A path on a file system. `name` is the only part that users see."""
@@ -63,25 +67,57 @@ class Location:
                 text = text.replace(secret, "***")
         return public(text)
 
+    @property
+    def identity(self) -> str:
+        """Equal for two spellings of one path."""
+        return os.path.realpath(self.path) if self.local else self.fs.unstrip_protocol(self.path)
+
     @contextmanager
     def reading(self, *damage: type[Exception]) -> Iterator[None]:
         """Name this file in any failure: a `DataError` for the `damage` types, else an `OSError`.
 
-        Each storage library has its own error types, whose text may hold a signed URL.
+        Each storage library has its own error types, whose text may hold a signed URL. Arrow
+        reports damage as an `OSError` too, but one that no system call raised.
         """
         try:
             yield
-        except (DataError, MemoryError, ImportError):
+        except (DataError, AccessError, MemoryError, ImportError):
             raise
-        except damage as error:
-            cause = self.scrub(str(error))
-            raise DataError(f"{self.name} is damaged or cannot be parsed: {cause}") from None
         except FileNotFoundError:
             raise FileNotFoundError(f"No such file or folder: {self.name}") from None
         except Exception as error:
-            kind = PermissionError if isinstance(error, PermissionError) else OSError
-            cause = self.scrub(str(error)) or type(error).__name__
+            cause = self.scrub(str(error)).strip() or type(error).__name__
+            if isinstance(error, damage) and getattr(error, "errno", None) is None:
+                raise DataError(f"{self.name} is damaged or cannot be parsed: {cause}") from None
+            kind = PermissionError if isinstance(error, PermissionError) else AccessError
             raise kind(f"Cannot access {self.name}: {cause}") from None
+
+    def open(self) -> Any:
+        """An Arrow file to read from. Remote reads fetch just the bytes that are asked for."""
+        import pyarrow as pa
+
+        with self.reading():
+            return pa.OSFile(self.path) if self.local else pa.PythonFile(_Remote(self), "r")
+
+
+class _Remote:
+    """A remote file whose failures cannot be taken for a parser's."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._file = location.fs.open(location.path, "rb", cache_type="none")
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._file.read(size)
+        except Exception as error:
+            cause = self._location.scrub(str(error))
+            raise AccessError(f"Cannot read {self._location.name}: {cause}") from None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("seek", "tell", "close", "closed"):
+            raise AttributeError(name)
+        return getattr(self._file, name)
 
 
 def _secrets(options: Mapping[str, Any]) -> Iterator[str]:

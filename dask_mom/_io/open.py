@@ -10,7 +10,7 @@ from typing import Any
 from dask_mom._errors import DataError
 from dask_mom._io import memory
 from dask_mom._io.plan import Request
-from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy
+from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy, is_stored
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Layout
 
@@ -52,17 +52,29 @@ def open_source(
     return source
 
 
-def _open(X: Any, sides: Sides, request: Request) -> Source:
-    if isinstance(X, str | os.PathLike):
+def has_column(X: Any, name: str) -> bool:
+    """Whether `X` is a frame or table with a column of this name."""
+    X = _as_table(X)
+    names = X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ())
+    return name in map(str, names)
+
+
+def _as_table(X: Any) -> Any:
+    if isinstance(X, str | os.PathLike) or is_a(X, "zarr", "Group"):
         from dask_mom._io.table import read_table
 
-        X = read_table(X)
+        return read_table(X)
+    return X
+
+
+def _open(X: Any, sides: Sides, request: Request) -> Source:
+    X = _as_table(X)
     if is_a(X, "dask_mom._io.table", "Table"):
         return X._open(_computed(sides), request)
-    if is_a(X, "zarr", "Array", "Group"):
-        from dask_mom._io.zarr_tables import open_zarr
+    if is_a(X, "zarr", "Array"):
+        from dask_mom._io.zarr_arrays import open_zarr_array
 
-        return open_zarr(X, sides, request)
+        return open_zarr_array(X, sides, request)
     if is_a(X, "dask.dataframe", "Series"):
         raise DataError("Expected a 2D input for X, got a Series. Reshape your data: X.to_frame().")
     if is_lazy(X):
@@ -73,7 +85,8 @@ def _open(X: Any, sides: Sides, request: Request) -> Source:
     if is_a(X, "pyarrow", "Table", "RecordBatch") or is_a(X, "polars", "DataFrame"):
         X = X.to_pandas()
     opener = memory.open_frame if is_a(X, "pandas", "DataFrame") else memory.open_array
-    return opener(X, _computed(sides), request)
+    held = {name: values[:] if is_stored(values) else values for name, values in sides.items()}
+    return opener(X, _computed(held), request)
 
 
 def _computed(sides: Sides) -> Sides:

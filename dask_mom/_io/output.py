@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
+from operator import call
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -167,6 +168,13 @@ def _part_series(part: Any, start: int, values: Callable[[Any], Any], name: Any)
     result = values(part)
     index = part.index if isinstance(part, Chunk) else pd.RangeIndex(start, start + len(result))
     return _series(result, index, name)
+
+
+def lazy_frame(readers: Sequence[Callable[[], Any]], meta: pd.DataFrame, divisions: Any) -> Any:
+    """A Dask frame whose partitions these functions return."""
+    return _lazy_frame(
+        [delayed(_call, pure=False)(call, _Boxed(read)) for read in readers], meta, divisions
+    )
 
 
 def _lazy_frame(tasks: list[Delayed], meta: Any, divisions: Any) -> Any:

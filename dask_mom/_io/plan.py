@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from dask_mom._schema.chunk import Chunk, Coded, Layout, Matrix
 from dask_mom._schema.limits import MAX_COLUMNS
 
 _NAMES_SHOWN = 20
+
+
+class Columns(Protocol):
+    def __getitem__(self, name: str, /) -> Column: ...
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Plan:
     def needed(self) -> list[str]:
         return list(dict.fromkeys([*self.numeric, *self.others]))
 
-    def matrix(self, table: Mapping[str, Column], n_rows: int, source: str) -> np.ndarray:
+    def matrix(self, table: Columns, n_rows: int, source: str) -> np.ndarray:
         """The numeric features side by side: the only copy that is made of them."""
         out: np.ndarray = np.empty((n_rows, len(self.numeric)), self.dtype, order="F")
         for j, name in enumerate(self.numeric):
@@ -68,7 +72,7 @@ class Plan:
         return out
 
     def chunk(
-        self, numeric: Matrix, table: Mapping[str, Column], source: str, first_row: int, **rest: Any
+        self, numeric: Matrix, table: Columns, source: str, first_row: int, **rest: Any
     ) -> Chunk:
         """`rest` holds the index and the IDs."""
         target = weights = None
@@ -134,10 +138,17 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
 
 
-def choose_features(names: Sequence[str], named: bool, request: Request) -> list[str]:
-    """The input's columns that are the features, in the model's order."""
-    require(request.reserved, names)
-    free = [name for name in names if name not in request.reserved] if request.reserved else names
+def choose_features(
+    names: Sequence[str], named: bool, request: Request, hidden: Sequence[str] = ()
+) -> list[str]:
+    """The input's columns that are the features, in the model's order.
+
+    `hidden` columns, such as a stored index, are used only where they are asked for by name.
+    """
+    reserved = request.reserved
+    free = [name for name in names if name not in reserved] if reserved else names
+    names = [*names, *hidden]
+    require(reserved, names)
     if request.like is not None:
         return _match(names, free, named, request.like)
     chosen = list(free) if request.features is None else _asked_for(names, request)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ def is_lazy(value: Any) -> bool:
     )
 
 
+def is_stored(value: Any) -> bool:
+    """Whether it is a zarr array, which is read a slice at a time."""
+    return is_a(value, "dask_mom._io.zarr_arrays", "Decoded")
+
+
 def as_vector(values: Any, name: str) -> Any:
     """A one-dimensional NumPy, pandas, Dask or zarr container. A single column is unwrapped."""
     if is_sparse(values):
@@ -53,7 +59,7 @@ def as_vector(values: Any, name: str) -> Any:
     if stored:
         from dask_mom._io.zarr_arrays import Decoded
 
-        return Decoded.of(values)
+        return Decoded(values, vector=True)
     return values if values.ndim == 1 else values[:, 0]
 
 
@@ -102,7 +108,7 @@ def attach(chunk: Chunk, sides: Sides, classes: bool) -> Chunk:
     return replace(chunk, **changes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Paired:
     """A reader whose chunks take their target and weights from `sides`, from row `start` on."""
 
@@ -118,3 +124,16 @@ class Paired:
             own = {name: cut(values, start, stop) for name, values in self.sides.items()}
             yield attach(chunk, own, self.classes)
             start = stop
+
+
+def pair(readers: Sequence[Reader], sizes: Sequence[int], sides: Sides, classes: bool) -> list[Any]:
+    """Give each reader its own rows of the sides; it reads those of a zarr array itself."""
+    for name, values in sides.items():
+        check_length(sum(sizes), len(values), name)
+    paired = list(readers)
+    for name, values in sides.items():
+        for i, (stop, size) in enumerate(zip(accumulate(sizes), sizes, strict=True)):
+            start = stop - size
+            own, offset = (values, start) if is_stored(values) else (cut(values, start, stop), 0)
+            paired[i] = Paired(paired[i], {name: own}, offset, classes)
+    return paired

@@ -1,9 +1,10 @@
 """A keyed permutation of row numbers, read as a random partition into equal blocks.
 
-Rows are rotated by a random amount and laid out in a grid with one column per block. Two Feistel
-rounds then turn each column of the grid, and each line, by amounts that are hashed from the key.
-Both are bijections, so the columns keep their sizes, and a row's column is found from its number
-alone. The rows of an unfinished last line stay in their columns.
+Rows are rotated by a random amount and laid out in a grid with one column per block. Three Feistel
+rounds then turn each line of the grid, each column, and each line again, by amounts that are hashed
+from the key; with two, neighbouring rows would meet too seldom. Every round is a bijection, so the
+columns keep their sizes, and a row's column is found from its number alone. The rows of an
+unfinished last line stay in their columns.
 """
 
 import numpy as np
@@ -34,5 +35,6 @@ def fill_labels(n_rows: int, n_blocks: int, key: int, start: int, out: np.ndarra
         row = start + i - n_rows if start + i >= n_rows else start + i
         line = int((row + 0.5) * inverse)
         column = row - line * n_blocks
-        turned = _turn(column, _turn(line, column, key, depth), key >> 1, n_blocks)
+        turned = _turn(column, line, key, n_blocks)
+        turned = _turn(turned, _turn(line, turned, key >> 1, depth), key >> 2, n_blocks)
         out[i] = turned if line < depth else column

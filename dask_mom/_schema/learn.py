@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dask_mom._errors import DataError
-from dask_mom._schema.chunk import Label, Layout, is_dense
+from dask_mom._schema.chunk import Chunk, Label, Layout, is_dense
 from dask_mom._schema.draw import Drawn, Sampling
 from dask_mom._schema.missing import describe_missing, missing_error
 from dask_mom._schema.rows import encode

@@ -15,10 +15,10 @@ from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.rows import Rows, encode
 from dask_mom._schema.schema import Schema
 from dask_mom._schema.tally import counted_rows
-from dask_mom._screening.errors import Sandwich, sandwich, weighted_gram
+from dask_mom._screening.errors import Sandwich, sandwich
 from dask_mom._solvers.predict import complete_rows
 from dask_mom._solvers.problem import Rule
-from dask_mom._solvers.quadratic import newton_step
+from dask_mom._solvers.quadratic import hessian_of, newton_step
 
 _MAX_PASSES = 30
 _TOLERANCE = 1e-9  # on the loss's relative decrease
@@ -78,7 +78,8 @@ def _first_pass(
 ) -> tuple[_Quadratic, Sandwich]:
     rows = read(chunk)
     if rule is None or not len(rows):
-        sums = Sandwich(*np.zeros((2, theta.size, theta.size)), 0.0, float(len(rows)))
+        nothing = np.zeros((1, 1))  # adds to a matrix of any size
+        sums = Sandwich(nothing, nothing, 0.0, float(len(rows)))
     else:
         with np.errstate(all="ignore"):
             sums = sandwich(rows, rule, theta)
@@ -102,5 +103,5 @@ def _quadratic(rows: Rows, theta: np.ndarray) -> _Quadratic:
         return (
             float(rows.weigh(loss.value(rows.target, eta)).sum()),
             rows.tdot(rows.weigh(loss.slope(rows.target, eta))),
-            weighted_gram(rows, rows.weigh(curvature)),
+            hessian_of(rows, rows.weigh(curvature)),
         )

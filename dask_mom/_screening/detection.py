@@ -27,7 +27,7 @@ class ScatterJudge:
         return self.scatter.schema
 
     def assess(self, chunk: Chunk, threshold: float) -> Verdicts:
-        score, column, distance = self.scatter.score(chunk)
+        score, column, distance = self.scatter.score(chunk, threshold)
         flagged = score > threshold
         return Verdicts(
             score,

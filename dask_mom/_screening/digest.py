@@ -126,7 +126,7 @@ def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[Wo
             float(verdicts.score[i]),
             REASONS[verdicts.reason[i]],
             screener.names[j] if j >= 0 else None,
-            _label(chunk, i, j) if np.isnan(value) else float(value),
+            _label(chunk, int(i), int(j)) if np.isnan(value) else float(value),
             float(verdicts.residual[i]),
             float(verdicts.leverage[i]),
             chunk.source,

@@ -12,6 +12,7 @@ from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema
 from dask_mom._screening.pool import thin
 from dask_mom._solvers.problem import Fit, Rule
+from dask_mom._solvers.quadratic import hessian_of
 from dask_mom._stored import stored
 
 MAX_COEFFICIENTS = 1200  # past this, no coefficients-by-coefficients matrix is built
@@ -56,8 +57,8 @@ def _obstacle(sample: Sample, fit: Fit, penalised: bool) -> str:
         return "the fit was not refined, and MOM rounds alone solve no estimating equation"
     if fit.theta.size > MAX_COEFFICIENTS:
         return f"there are more than {MAX_COEFFICIENTS:,} coefficients"
-    if sample.n_rows <= len(fit.theta):
-        return "there are no more rows than coefficients"
+    if len(sample.rows) < 2 * len(fit.theta):
+        return "there are fewer than two rows for each coefficient"
     return ""
 
 
@@ -67,22 +68,8 @@ def sandwich(
     slope, curvature, kept = rule.terms(rows, theta)
     counts = np.ones(len(rows)) if expansion is None else expansion
     products = slope**2 if theta.ndim == 1 else slope[:, :, None] * slope[:, None, :]
-    bread, meat = (weighted_gram(rows, (w.T * counts).T) for w in (curvature, products))
+    bread, meat = (hessian_of(rows, (w.T * counts).T) for w in (curvature, products))
     return Sandwich(bread, meat, float(counts @ kept), float(counts.sum()))
-
-
-def weighted_gram(rows: Rows, weights: np.ndarray) -> np.ndarray:
-    """The Gram matrix for weights of shape (n,), or its block form for symmetric (n, k, k)."""
-    if weights.ndim == 1:
-        return rows.gram(weights)
-    width, k = rows.schema.width, weights.shape[1]
-    blocks = np.zeros((width, k, width, k))
-    for span in rows.spans():
-        tile = rows.take(span).dense()
-        for a, b in zip(*np.triu_indices(k), strict=True):
-            blocks[:, a, :, b] += (tile.T * weights[span, a, b]) @ tile
-            blocks[:, b, :, a] = blocks[:, a, :, b]
-    return blocks.reshape(width * k, width * k)
 
 
 def errors_from(sums: Sandwich, schema: Schema) -> Errors:

@@ -66,7 +66,7 @@ def judge_regression(pool: Pool, theta: np.ndarray, errors: Errors) -> Regressio
     eta = np.nan_to_num(rows.dot(theta))
     sizes = np.abs(rows.target - eta)
     varied = _varied(rows.target, pool.n_uniform)
-    n_uniform = np.count_nonzero(varied[: pool.n_uniform]) or len(rows)
+    n_uniform = int(varied[: pool.n_uniform].sum()) or len(rows)
     noise = learn_levels(_under(rows, varied), eta[varied], n_uniform, _least_scale(rows, theta))
     telling = _TELLING * noise.scale * schema.spread / np.abs(theta[: schema.n_numeric])
 
@@ -120,4 +120,4 @@ def _least_scale(rows: Rows, theta: np.ndarray) -> float:
 
 def _optimism(theta: np.ndarray, n_rows: int) -> float:
     """How much larger a new row's residual is than those of the rows that were fitted."""
-    return n_rows / max(n_rows - np.count_nonzero(theta), n_rows / 3)
+    return n_rows / max(n_rows - int(np.count_nonzero(theta)), n_rows / 3)

@@ -57,4 +57,4 @@ def _fit_shoulder(counts: np.ndarray) -> tuple[float, float, float]:
     by_degrees = likelihood.max(axis=(1, 2))
     chosen = int(np.argmax(by_degrees >= by_degrees.max() - _EVIDENCE))
     width, floor = np.unravel_index(likelihood[chosen].argmax(), likelihood.shape[1:])
-    return _DEGREES[chosen], _WIDTHS[width], _FLOORS[floor]
+    return float(_DEGREES[chosen]), float(_WIDTHS[width]), float(_FLOORS[floor])

@@ -57,3 +57,5 @@ class Fit:
     rejected_chunks: tuple[int, ...] = ()
     #: Why the fit should not be trusted, as sentences for users; one says why it did not converge.
     doubts: tuple[str, ...] = ()
+    n_blocks: int | None = None  # of the MOM rounds over all the data, where they ran
+    rounds_seed: int | None = None  # lets them be replayed

@@ -83,7 +83,8 @@ def _stored_blocks(entries: int) -> int:
 
 def _table_rungs(found: Survey, statistic: str, most: int, fewest: int) -> list[ladder.Rung]:
     """Rungs over all the rows, from at most `most` blocks down to about `fewest`, by halves."""
-    moments, rungs = found.moments, []
+    moments = found.moments
+    rungs: list[ladder.Rung] = []
     assert moments is not None
     while not rungs or most >= fewest:
         if found.complete:  # equal blocks, however small the chunks were

@@ -55,7 +55,7 @@ class Epoch:
         return self.loss.value(self._squared(pairs), pairs.same)
 
     def pooled_gradient(self, limit: float, rows: Rows) -> np.ndarray:
-        """With pairs as the blocks: the gradient in the metric of all whose loss is below `limit`."""
+        """With pairs as the blocks: the gradient of all those whose loss is within `limit`."""
         rng = np.random.default_rng(derive_key(self.key, rows.chunk))
         gradient = np.zeros_like(self.factor)
         for _, points in self._tiles(rows):

@@ -11,7 +11,7 @@ import numpy as np
 from dask_mom._engine.data import Data
 from dask_mom._losses import Loss
 from dask_mom._schema.rows import Rows
-from dask_mom._solvers.rounds.median import Choice
+from dask_mom._solvers.rounds.choices import Choice
 
 
 class Block:
@@ -52,7 +52,7 @@ def loss_gradient(loss: Loss, theta: np.ndarray, rows: Rows) -> np.ndarray:
 def _on_chosen(
     choice: Choice, function: Callable[[Rows], tuple[Any, ...]], rows: Rows
 ) -> tuple[Any, ...]:
-    chosen = np.flatnonzero(choice.mask(rows))
+    chosen = choice.members(rows)
     return function(rows if len(chosen) == len(rows) else rows.take(chosen))
 
 

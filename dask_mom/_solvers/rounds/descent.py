@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from dask_mom._schema.sample import Sample
 from dask_mom._solvers.problem import Fit, Problem
 from dask_mom._solvers.rounds import admm, gd, proximal, subgradient
 from dask_mom._solvers.rounds.block import Block
-from dask_mom._solvers.rounds.median import Choice, Median, find_median
+from dask_mom._solvers.rounds.choices import Choice
+from dask_mom._solvers.rounds.median import Median, find_median
 from dask_mom._solvers.rounds.schedule import Schedule
 from dask_mom._solvers.rounds.settings import RoundSettings
 from dask_mom._solvers.rounds.steps import Solver, State
@@ -38,8 +40,9 @@ def descend(
     settings: RoundSettings,
     start: np.ndarray | None = None,
     watch: Callable[[Choice], None] = lambda choice: None,
+    min_rounds: int = 0,
 ) -> Fit:
-    """Run rounds until they converge. `watch` is shown the rows that each step uses."""
+    """Run rounds until they converge, and `min_rounds` at least. `watch` sees each step's rows."""
     data, n_blocks = problem.data, _partition(problem, settings, 0, 0).n_blocks
     surveyor = Surveyor(problem, robust=n_blocks > 1)
     model = State(surveyor.origin if start is None else start)
@@ -56,7 +59,7 @@ def descend(
         return state._replace(theta=surveyor.confine(state.theta)), median
 
     history: list[dict[str, Any]] = []
-    max_iter = problem.max_iter or _default_rounds(int(data.counts.sum()))
+    max_iter = max_rounds(problem)
     for number in range(max_iter):
         before = model.theta
         gap = problem.penalty.value(before) - (problem.penalty.value(rival.theta) if rival else 0.0)
@@ -69,18 +72,24 @@ def descend(
         emit("rounds", number + 1, max_iter)
         if schedule.advance(model.theta, model.step, terrain.scale):
             terrain = surveyor.survey(model.theta)
-        if schedule.converged:
+        if schedule.converged and len(history) >= min_rounds:
             break
 
     scale = surveyor.survey(model.theta).scale
     doubts = () if schedule.converged else (_unfinished(len(history), schedule),)
-    return Fit(model.theta, schedule.converged, len(history), scale, history, doubts=doubts)
+    fit = Fit(model.theta, schedule.converged, len(history), scale, history, doubts=doubts)
+    return replace(fit, n_blocks=n_blocks, rounds_seed=problem.seed)
+
+
+def max_rounds(problem: Problem) -> int:
+    large = problem.data.counts.sum() >= _LARGE_TABLE
+    return problem.max_iter or (_MAX_ROUNDS_OF_LARGE_TABLES if large else _MAX_ROUNDS)
 
 
 def local_problem(rows: Rows, loss: str, penalty: ElasticNet, **options: Any) -> Problem:
     """Rows in this process as a problem of their own; `options` are `Problem`'s other fields."""
     n = len(rows)
-    alone = Rows(rows.schema, rows.numeric, rows.slots, rows.target, rows.weights)
+    alone = replace(rows, chunk=0, offset=0)
     sample = Sample(alone, n, np.ones(n), np.zeros(n, dtype=int), np.arange(n), n)
     return Problem(OneChunk(alone), sample, loss, penalty, **options)
 
@@ -90,10 +99,6 @@ def _partition(problem: Problem, settings: RoundSettings, number: int, turn: int
         return chunk_blocks(problem.data.counts)
     key = derive_key(problem.seed, number, turn)
     return draw_blocks(problem.data.counts, int(settings.n_blocks), settings.shuffle, key)
-
-
-def _default_rounds(n_rows: int) -> int:
-    return _MAX_ROUNDS if n_rows < _LARGE_TABLE else _MAX_ROUNDS_OF_LARGE_TABLES
 
 
 def _record(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,8 @@ from dask_mom._blocks import Partition
 from dask_mom._engine.data import Data
 from dask_mom._errors import DataError
 from dask_mom._losses import Loss
-from dask_mom._schema.rows import Rows
-from dask_mom._solvers.rounds.scores import block_sums, mean_losses
+from dask_mom._solvers.rounds.choices import Band, Bounded, Choice, OneBlock
+from dask_mom._solvers.rounds.scores import mean_losses, score_blocks
 from dask_mom._solvers.rounds.settings import MAX_GLOBAL_BLOCKS
 
 #: Of more blocks, evenly spaced ones are polled. Their median's rank is off by about 0.2%.
@@ -21,52 +20,6 @@ MAX_POLLED = MAX_GLOBAL_BLOCKS
 REFUSAL = 100.0
 #: Where classes separate well the median loss is near zero, and must not refuse every mistake.
 MIN_CLASS_LOSS = 0.05
-
-
-@dataclass(frozen=True)
-class Listed:
-    """Blocks chosen by number."""
-
-    partition: Partition
-    blocks: np.ndarray  # sorted
-
-    def chunks(self) -> list[int] | None:
-        return self.partition.holders(self.blocks)
-
-    def mask(self, rows: Rows) -> np.ndarray:
-        piece = self.partition.piece(rows.chunk)
-        if len(self.blocks) == 1:
-            return piece.labels() == self.blocks[0] - piece.first
-        low, high = np.searchsorted(self.blocks, [piece.first, piece.first + piece.n_blocks])
-        chosen = np.zeros(piece.n_blocks, dtype=bool)
-        chosen[self.blocks[low:high] - piece.first] = True
-        return chosen[piece.labels()]
-
-
-@dataclass(frozen=True)
-class Bounded:
-    """A band too large to list: each chunk finds its blocks again from the bounds on the score."""
-
-    partition: Partition
-    loss: Loss
-    thetas: tuple[np.ndarray, ...]
-    low: float
-    high: float
-    limit: float  # on a block's own loss
-
-    def chunks(self) -> list[int] | None:
-        return None
-
-    def mask(self, rows: Rows) -> np.ndarray:
-        piece = self.partition.piece(rows.chunk)
-        labels = piece.labels()
-        sizes = np.bincount(labels, minlength=piece.n_blocks).clip(min=1)
-        losses = block_sums(rows, piece, self.loss, self.thetas) / sizes
-        scores = _scores(losses)
-        return ((self.low <= scores) & (scores <= self.high) & (losses[0] <= self.limit))[labels]
-
-
-Choice = Listed | Bounded
 
 
 class Median(NamedTuple):
@@ -90,7 +43,7 @@ def find_median(
     stride = -(-partition.n_blocks // MAX_POLLED)
     poll = range((partition.key or 0) % stride, partition.n_blocks, stride)
     losses = mean_losses(data, partition, loss, thetas, poll)
-    own, scores = losses[0], _scores(losses)
+    own, scores = losses[0], score_blocks(losses)
 
     # Safeguard: a gross block can cost both models alike, and so score centrally.
     voting = _voters(partition, len(poll))
@@ -107,15 +60,16 @@ def find_median(
         thetas, scores = (theta,), own
         at = int(eligible[central(scores[eligible], 0.0)[0]])
 
-    chosen = eligible[central(scores[eligible], band)] if band else np.array([at])
-    choice: Choice = Listed(partition, poll.start + stride * chosen)
-    if band and stride > 1:
-        choice = Bounded(partition, loss, thetas, scores[chosen].min(), scores[chosen].max(), limit)
+    choice: Choice = OneBlock(partition, poll[at])
+    if band:
+        chosen = eligible[central(scores[eligible], band)]
+        bounds = scores[chosen].min(), scores[chosen].max(), limit
+        choice = Band.of(partition, chosen) if stride == 1 else Bounded(partition, loss, thetas, *bounds)
     refused = 1.0 - len(eligible) / np.count_nonzero(voting)
     return Median(choice, poll[at], score, float(own[at]), float(refused))
 
 
-def band_ranks(n_blocks: int, band: float) -> tuple[int, int]:
+def _band_ranks(n_blocks: int, band: float) -> tuple[int, int]:
     """The first and last rank in the band. Of two middle blocks, the lower is the median."""
     count = max(1, round(band * n_blocks))
     first = (n_blocks - count) // 2
@@ -124,7 +78,7 @@ def band_ranks(n_blocks: int, band: float) -> tuple[int, int]:
 
 def central(scores: np.ndarray, band: float) -> np.ndarray:
     """The sorted positions of the scores in the band. Equal scores rank by position."""
-    first, last = band_ranks(len(scores), band)
+    first, last = _band_ranks(len(scores), band)
     low = np.partition(scores, first)[first]
     high = low if last == first else np.partition(scores, last)[last]
     inside = np.flatnonzero((low <= scores) & (scores <= high))
@@ -133,11 +87,6 @@ def central(scores: np.ndarray, band: float) -> np.ndarray:
     below = np.count_nonzero(scores < low)
     ranked = inside[np.argsort(scores[inside], kind="stable")]
     return np.sort(ranked[first - below : last + 1 - below])
-
-
-def _scores(losses: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return losses[0] if len(losses) == 1 else losses[0] - losses[1]
 
 
 def _lower_median(values: np.ndarray) -> float:

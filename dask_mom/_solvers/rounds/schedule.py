@@ -42,8 +42,8 @@ class Schedule:
         net = self.design.square(theta - self._start)
         self.drifting = net > self._path
         at_rest = max(net, self._path / self._rounds) <= (self.tol * scale) ** 2
-        self.converged = at_rest or (not self.drifting and self.rate <= self.final_rate)
-        if not self.drifting:
+        self.converged |= at_rest or (not self.drifting and self.rate <= self.final_rate)
+        if not (self.drifting or self.converged):
             self.rate /= 2
         self._open_window(theta)
         return True

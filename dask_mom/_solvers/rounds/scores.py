@@ -15,7 +15,7 @@ from dask_mom._losses import Loss, Squared
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 
-#: Parts of block means, of shape (models, blocks), under their first place in the poll and their count.
+#: Parts of block means, of shape (models, count), under (first place in the poll, count).
 Sums = dict[tuple[int, int], np.ndarray]
 
 
@@ -28,6 +28,12 @@ def mean_losses(
     for (first, length), sums in data.reduce(task, _merge, stage="score").items():
         totals[:, first : first + length] += sums
     return totals
+
+
+def score_blocks(losses: np.ndarray) -> np.ndarray:
+    """The first model's losses, less the second's if there is one."""
+    with np.errstate(invalid="ignore"):
+        return losses[0] if len(losses) == 1 else losses[0] - losses[1]
 
 
 def block_sums(rows: Rows, piece: Piece, loss: Loss, thetas: Sequence[np.ndarray]) -> np.ndarray:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral, Real
 
-from dask_mom._blocks import SHUFFLES
+import numpy as np
+
 from dask_mom._losses import CLASSIFICATION_LOSSES, REGRESSION_LOSSES
 
-SOLVERS = ("gd", "subgradient", "proximal", "admm")
-OBJECTIVES = ("minmax", "min")
-BLOCK_RULES = ("auto", "lepski", "chunks")
 #: Every task of a global shuffle returns a partial sum for each block.
 MAX_GLOBAL_BLOCKS = 100_000
 
@@ -26,7 +23,8 @@ class RoundSettings:
 
 def check(settings: RoundSettings, loss: str, has_l1: bool, has_penalty: bool = False) -> None:
     """Raise a ValueError that names the setting, or the pair of settings, that cannot work."""
-    _check_values(settings)
+    if settings.band >= 1:
+        raise ValueError("band=1 would let every block take part, bad ones too; it must be below 1")
     solver, n_blocks, shuffle = settings.solver, settings.n_blocks, settings.shuffle
     if solver == "gd" and has_l1:
         raise ValueError(
@@ -52,22 +50,6 @@ def check(settings: RoundSettings, loss: str, has_l1: bool, has_penalty: bool = 
         )
 
 
-def check_band(band: float) -> None:
-    if isinstance(band, bool) or not isinstance(band, Real) or not 0 <= band < 1:
-        raise ValueError(f"band must be at least 0 and below 1, not {band!r}")
-
-
-def is_count(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
-
-
-def _check_values(settings: RoundSettings) -> None:
-    for name, choices in (("solver", SOLVERS), ("objective", OBJECTIVES), ("shuffle", SHUFFLES)):
-        if (value := getattr(settings, name)) not in choices:
-            raise ValueError(f"{name} must be one of {choices}, not {value!r}")
-    if not is_count(settings.n_blocks) and settings.n_blocks not in BLOCK_RULES:
-        raise ValueError(
-            f"n_blocks must be a positive integer or one of {BLOCK_RULES}, "
-            f"not {settings.n_blocks!r}"
-        )
-    check_band(settings.band)
+def most_blocks(settings: RoundSettings, counts: np.ndarray) -> int:
+    n_rows = int(counts.sum())
+    return min(n_rows, MAX_GLOBAL_BLOCKS) if settings.shuffle == "global" else n_rows

@@ -22,6 +22,8 @@ _NORMAL_TIES = 0.1
 _ALMOST_CONSTANT = 0.9
 #: A normal bulk must hold this share of the rows.
 _NORMAL_SHARE = 0.7
+#: Skew and excess kurtosis that still count as normal: bad rows that blend in add about this.
+_SLACK = 0.1
 
 
 def fit_scatter(sample: Sample, seed: int) -> Scatter:
@@ -51,17 +53,23 @@ def _as_normal(
     if bulk.trusted.mean() < _NORMAL_SHARE or not bulk.has_normal_core():
         return None
     kept = values[bulk.trusted].astype(np.float64)
-    inner = Tails.fit(((column, np.ones(len(column))) for column in kept.T), CERTAIN)
-    if len(inner.curved) or _has_long_tails(inner.normal(kept)):
+    varies = np.ptp(kept, axis=0) > 0
+    centre = np.where(varies, kept.mean(axis=0), kept[0])
+    inner = Tails.straight(centre, np.where(varies, kept.std(axis=0), tails.scale[0]))
+    if varies.any() and not _has_normal_moments(inner.normal(kept)[:, varies]):
         return None
-    return inner, Bulk.fit(inner.normal(values), inner.ties, seed).normal_gauge()
+    return inner, Bulk.fit(inner.normal(values), 1.0 - varies, seed).normal_gauge()
 
 
-def _has_long_tails(z: np.ndarray) -> bool:
-    """Whether the columns' mean kurtosis is above a normal law's, beyond doubt."""
-    squares = np.square(z[:, z.any(axis=0)])
-    kurtosis = np.mean(squares**2, axis=0) / np.mean(squares, axis=0) ** 2
-    return bool(kurtosis.size and kurtosis.mean() > 3.1 + CERTAIN * np.sqrt(24 / squares.size))
+def _has_normal_moments(z: np.ndarray) -> bool:
+    """Whether no column, nor all of them together, is surely skewed or long-tailed."""
+    n, p = z.shape
+    squares = z * z
+    skew = np.maximum(abs(np.mean(squares * z, axis=0)) - _SLACK, 0.0) / np.sqrt(6 / n)
+    kurtosis = (np.mean(squares * squares, axis=0) - 3 - _SLACK) / np.sqrt(24 / n)
+    together = max((skew @ skew - p) / np.sqrt(2 * p), kurtosis.sum() / np.sqrt(p))
+    # A single column's kurtosis has a long tail of its own, so it needs twice the evidence.
+    return bool(together < CERTAIN and max(skew.max(), kurtosis.max() / 2) < CERTAIN + 1)
 
 
 def _columns(sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -25,7 +25,6 @@ class Measures(NamedTuple):
 
     alone: np.ndarray  # (n,) the row's most extreme value
     joint: np.ndarray  # (n, 3)
-    column: np.ndarray  # (n,) the column most to blame
     distance: np.ndarray  # (n,) Mahalanobis
 
 
@@ -58,13 +57,16 @@ class Gauge:
         misfit = self.shape.solve(centred)
         squared = np.maximum(np.einsum("ij,ij->i", centred, misfit), 0.0)
         misfit *= self.shape.conditional_deviation * self.damping
-        misfit *= misfit
-        squares = np.square(z, out=centred)
-        alone, given = (np.sqrt(_row_maxima(part)) - self.allowance for part in (squares, misfit))
-        length = squares @ np.ones(p)
-        joint = np.column_stack([given, chi_to_normal(squared, p), chi_to_normal(length, p)])
-        misfit += squares
-        return Measures(alone, joint, misfit.argmax(axis=1), np.sqrt(squared))
+        given = np.abs(misfit, out=misfit).max(axis=1) - self.allowance
+        alone = np.abs(z, out=centred).max(axis=1) - self.allowance
+        length = np.einsum("ij,ij->i", z, z)
+        joint = np.array([given, chi_to_normal(squared, p), chi_to_normal(length, p)]).T
+        return Measures(alone, joint, np.sqrt(squared))
+
+    def blame(self, z: np.ndarray) -> np.ndarray:
+        """Each row's column that is farthest out, by itself and given the others."""
+        misfit = self.shape.solve(z - self.shape.centre) * self.shape.conditional_deviation
+        return np.hypot(z, misfit * self.damping).argmax(axis=1)
 
     def score(self, measures: Measures) -> np.ndarray:
         joint = np.minimum(measures.joint, self.calibration.normal(measures.joint))
@@ -79,8 +81,3 @@ def chi_to_normal(squared: np.ndarray, p: int) -> np.ndarray:
     ratio = np.maximum(squared / p, 1e-12)
     deviance = np.maximum(p * (ratio - 1 - np.log(ratio)), 0.0)
     return np.copysign(np.sqrt(deviance), ratio - 1) + math.sqrt(2 / (9 * p))
-
-
-def _row_maxima(values: np.ndarray) -> np.ndarray:
-    """Along short rows, NumPy's argmax is faster than its max."""
-    return values[np.arange(len(values)), values.argmax(axis=1)]

@@ -32,16 +32,18 @@ class Scatter:
     #: Per coded feature, the score of each of the schema's levels, then that of a new one.
     rarity: tuple[np.ndarray, ...]
 
-    def score(self, chunk: Chunk) -> Scores:
-        """Score a chunk that has no missing value."""
+    def score(self, chunk: Chunk, blame_above: float = np.inf) -> Scores:
+        """Score a chunk that has no missing value. Only rows above `blame_above` get a column."""
         n, p = chunk.numeric.shape
         found = Scores(np.full(n, -np.inf), np.zeros(n, dtype=np.int32), np.zeros(n))
         if self.gauge is not None:
             step = max(16, _TILE_VALUES // p)
             for span in (slice(start, start + step) for start in range(0, n, step)):
-                measures = self.gauge.measure(self.tails.normal(dense(chunk.numeric[span])))
-                found.score[span] = self.gauge.score(measures)
-                found.column[span], found.distance[span] = measures.column, measures.distance
+                z = self.tails.normal(dense(chunk.numeric[span]))
+                measures = self.gauge.measure(z)
+                found.score[span], found.distance[span] = self.gauge.score(measures), measures.distance
+                if len(far := np.flatnonzero(found.score[span] > blame_above)):
+                    found.column[span][far] = self.gauge.blame(z[far])
         for number, column in enumerate(chunk.coded):
             places = {level: i for i, level in enumerate(self.schema.levels[number])}
             rarity = self.rarity[number][column.recode(places, -1)]

@@ -79,10 +79,10 @@ class Shape:
         return (np.einsum("pk,kp->p", self.axes, self._weighted_axes) + 1 / self.rest) ** -0.5
 
     def solve(self, centred: np.ndarray) -> np.ndarray:
-        """Rows times the inverse of the scatter."""
+        """Rows times the inverse of the scatter, stored by column."""
         if len(self.centre) <= MAX_RANK:
-            return centred @ self._precision
-        return (centred @ self.axes) @ self._weighted_axes + centred / self.rest
+            return (self._precision @ centred.T).T
+        return (self.axes @ (self._weighted_axes @ centred.T)).T + centred / self.rest
 
     def squared_distances(self, z: np.ndarray) -> np.ndarray:
         centred = z - self.centre

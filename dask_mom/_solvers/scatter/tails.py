@@ -35,7 +35,7 @@ _MOST_GROSS = 0.35
 #: A bend counts once it exceeds this many standard errors. It is low because a needless bend only
 #: costs a little power, and a missed one flags clean rows.
 _LIKELY = 1.0
-#: The same for a difference between the sides, and for a bend that has to be proven.
+#: The same for a difference between the sides.
 CERTAIN = 3.0
 #: A tail that is longer than a normal one by less than this share stays straight.
 _NEGLIGIBLE = 0.07
@@ -56,12 +56,10 @@ class Tails:
     ties: np.ndarray  # (p,) the share of values that equal the centre
 
     @classmethod
-    def fit(
-        cls, columns: Iterable[tuple[np.ndarray, np.ndarray]], evidence: float = _LIKELY
-    ) -> Tails:
+    def fit(cls, columns: Iterable[tuple[np.ndarray, np.ndarray]]) -> Tails:
         """Each column comes as its values, and how many rows each of them stands for."""
         found = (
-            np.array([_fit_column(*column, evidence) for column in columns]).reshape(-1, 6).T.copy()
+            np.array([_fit_column(*column) for column in columns]).reshape(-1, 6).T.copy()
         )
         return cls(found[0], found[1:3], found[3:5], found[5])
 
@@ -77,21 +75,37 @@ class Tails:
         return np.flatnonzero(self.bend.any(axis=0) | (self.scale[0] != self.scale[1]))
 
     def normal(self, values: np.ndarray) -> np.ndarray:
-        """`values` of shape (n, p) in robust standard deviations."""
+        """`values` of shape (n, p) in robust standard deviations.
+
+        The result is stored by column: sums and maxima along a row then run over many rows at once.
+        """
+        z = np.array(values, dtype=np.float64, order="F")
         with np.errstate(over="ignore"):
-            z = values - self.centre
-            z /= self.scale[1]
+            z -= self.centre
+            z *= 1 / self.scale[1]
         np.clip(z, -LARGEST, LARGEST, out=z)
-        if len(curved := self.curved):
-            part = z[:, curved]
-            bend = np.maximum(self.bend[:, curved], _BENDS[0])
-            rate = bend * self.scale[1, curved] / self.scale[:, curved]
-            below = part < 0
-            part *= np.where(below, -rate[0], rate[1])
-            np.log1p(part, out=part)
-            part /= np.where(below, -bend[0], bend[1])
-            z[:, curved] = part
+        if len(self.curved):
+            every = len(self.curved) == len(self.centre)
+            bent = self._bend(z if every else z.T[self.curved].T)
+            if every:
+                return bent
+            z.T[self.curved] = bent.T
         return z
+
+    def _bend(self, part: np.ndarray) -> np.ndarray:
+        """Invert the curves, by arithmetic alone: choosing by the sign is several times slower."""
+        bend = np.maximum(self.bend[:, self.curved], _BENDS[0])
+        rate = bend * self.scale[1, self.curved] / self.scale[:, self.curved]
+        logs = part * rate[1]
+        np.maximum(logs, part * -rate[0], out=logs)
+        np.log1p(logs, out=logs)
+        np.copysign(logs, part, out=logs)
+        np.maximum(logs, 0.0, out=part)
+        logs -= part
+        logs *= 1 / bend[0]
+        part *= 1 / bend[1]
+        part += logs
+        return part
 
 
 def trim(values: np.ndarray) -> tuple[float, np.ndarray]:
@@ -109,7 +123,7 @@ def trim(values: np.ndarray) -> tuple[float, np.ndarray]:
         values = kept
 
 
-def fit_side(distances: np.ndarray, evidence: float = _LIKELY) -> tuple[float, float]:
+def fit_side(distances: np.ndarray) -> tuple[float, float]:
     """The scale and the bend for sorted positive distances from the centre."""
     knots = _knots(distances)
     normal = _NORMAL[: len(knots)]
@@ -119,7 +133,7 @@ def fit_side(distances: np.ndarray, evidence: float = _LIKELY) -> tuple[float, f
         curves = np.expm1(_BENDS[:, None] * normal[[0, -2, -1]])
         growth = np.log(curves[:, 1:] / curves[:, :1]).mean(axis=1)
         seen = np.log(knots[-2:] / knots[0]).mean()
-        if seen - growth[0] > _margin(len(distances), evidence):
+        if seen - growth[0] > _margin(len(distances), _LIKELY):
             bend = float(np.interp(seen, growth, _BENDS))
     curve = np.expm1(bend * normal) / bend if bend else normal
     # With a bend, a tail that is heavy early and then light must not be undercut on the way.
@@ -137,16 +151,16 @@ def _margin(count: int, evidence: float) -> float:
     return float(np.hypot(evidence * 1.1 / np.sqrt(count), _NEGLIGIBLE))
 
 
-def _fit_column(values: np.ndarray, expansion: np.ndarray, evidence: float) -> tuple[float, ...]:
+def _fit_column(values: np.ndarray, expansion: np.ndarray) -> tuple[float, ...]:
     centre, kept = trim(values)
     below, above = _sides(kept, centre)
     ties = float(expansion[values == centre].sum() / expansion.sum())
     if not len(below) + len(above):
         scale = _CONSTANT_SPREAD * (abs(centre) or 1.0)
         return centre, scale, scale, 0.0, 0.0, 1.0
-    both = fit_side(np.sort(np.r_[below, above]), evidence)
+    both = fit_side(np.sort(np.r_[below, above]))
     low, high = (
-        fit_side(side, evidence) if len(side) >= _KNOT_SUPPORT else both for side in (below, above)
+        fit_side(side) if len(side) >= _KNOT_SUPPORT else both for side in (below, above)
     )
     margin = _margin(max(1, min(len(below), len(above))), CERTAIN)
     if not (low[1] or high[1]) and abs(np.log(low[0] / high[0])) < margin:

@@ -11,6 +11,7 @@ from dask_mom._blocks import derive_key
 from dask_mom._schema.rows import Rows
 
 _MULTIPLIERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)  # SplitMix64's
+_TILE_VALUES, _MIN_TILE_ROWS = 2**17, 512  # in the processor's cache, yet enough rows for BLAS
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,23 @@ class Folding:
     def of(self, rows: Rows) -> np.ndarray:
         return self.at(rows.offset + np.arange(len(rows)))
 
-    def split(self, rows: Rows) -> Iterator[np.ndarray]:
-        """Where each fold's rows are in a chunk."""
-        folds = self.of(rows)
-        return (np.flatnonzero(folds == fold) for fold in range(self.n_folds))
+    def tiles(self, rows: Rows, n_outputs: int) -> Iterator[tuple[int, np.ndarray, Rows]]:
+        """A chunk in small pieces from one fold each: the fold, the rows' places, and the rows."""
+        folds, per_row = self.of(rows), rows.numeric.size // len(rows) + n_outputs
+        step = max(_MIN_TILE_ROWS, _TILE_VALUES // per_row)
+        for fold in range(self.n_folds):
+            places = np.flatnonzero(folds == fold)
+            for first in range(0, len(places), step):
+                yield fold, places[first : first + step], rows.take(places[first : first + step])
 
     def count_before(self, positions: np.ndarray, fold: int) -> np.ndarray:
         """How many of the rows before each of these belong to `fold`."""
         runs, places = np.divmod(positions, self.n_folds)
         return runs + ((fold - self.at(runs * self.n_folds)) % self.n_folds < places)
+
+
+def predict_each(rows: Rows, thetas: np.ndarray) -> np.ndarray:
+    """The predictions of a stack of models, (models, n) or (models, n, k), by one product."""
+    side_by_side = thetas.swapaxes(0, 1)
+    eta = rows.dot(side_by_side.reshape(len(side_by_side), -1))
+    return eta.reshape(len(rows), *side_by_side.shape[1:]).swapaxes(0, 1)

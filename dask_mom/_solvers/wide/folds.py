@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,8 @@ from dask_mom._solvers.wide.smooth import Smooth
 
 N_FOLDS = 5
 _PRECISION = 1e-3  # a sweep that gains this share of the sampling error in the loss is the last
-_MAX_SWEEPS = 100
+_MAX_SWEEPS, _MAX_ROUNDS = 100, 20
+_APPROACH, _MAX_APPROACH = 0.7, 30  # the ratio of steps towards a penalty, and the most steps
 _RAREST = 1e-9  # the share given to a class that has no weight
 _NEWCOMERS = 50  # columns that may join a small working set in one round
 
@@ -116,6 +118,23 @@ class FoldFits:
             ]
             if not unsettled:
                 break
+
+    def path(self, loss: Smooth, weights: np.ndarray, penalties: Sequence[ElasticNet]) -> np.ndarray:
+        """The models under each penalty, of shape (folds, penalties, *theta.shape).
+
+        The strongest comes first, and each is approached by small steps: from far away, coordinate
+        descent takes in many columns only to drop them again.
+        """
+        thetas, reached = {}, self.steepest(loss, weights)
+        for i in np.argsort([-(penalty.l1 + penalty.l2).sum() for penalty in penalties]):
+            l1, l2 = penalties[i].l1, penalties[i].l2
+            gap = np.max(reached[l1 > 0] / l1[l1 > 0], initial=1.0)
+            n_steps = min(int(-np.log(gap) / np.log(_APPROACH)), _MAX_APPROACH)
+            for factor in np.geomspace(gap, 1.0, n_steps + 2)[1:-1]:
+                self.fit(loss, weights, ElasticNet(factor * l1, l2), max_rounds=2)
+            self.fit(loss, weights, penalties[i], _MAX_ROUNDS)
+            thetas[i], reached = self.thetas, np.minimum(reached, l1)
+        return np.stack([thetas[i] for i in range(len(penalties))], axis=1)
 
     def _shares(self, weights: np.ndarray) -> np.ndarray:
         shares = self._training * weights

@@ -2,13 +2,15 @@
 
 A model with as many coefficients as rows can absorb any row that it is shown. So each row is judged
 by a model that never saw it, and the penalty is lowered slowly, so that a bad row stands out
-before the model is free enough to fit it.
+before the model is free enough to fit it. One path drops only the rows that stand out. Many bad
+rows hide each other, so two more run MOM descent: each step fits the better random blocks alone.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +26,16 @@ from dask_mom._solvers.wide.smooth import smooth
 
 _RATIO = 0.75  # between neighbouring alphas
 _ROUNDS = 2  # of choosing rows and refitting, at each alpha
-_BLOCK_SIZES = (1,)
-_BAND = 0.75
-_MAX_SETTLING = 3
+_BAND = 0.75  # the share of blocks in a step; on half, a wide model only confirms itself
+_MAX_SETTLING, _SETTLED = 3, 0.01  # refits, and the share of rows that may still change sides
+
+
+class _Blocks(NamedTuple):
+    size: int
+    minmax: bool  # rank by the gain over the empty model, which finds rows that follow a rival
+
+
+_DESCENTS = (_Blocks(2, minmax=True), _Blocks(1, minmax=False))
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ def start(problem: Problem, candidate: np.ndarray | None = None) -> Pilot:
     search = _Search(problem)
     steps = [search.follow(None)]
     if search.rule.priors is None and not search.rule.tail:
-        steps += [search.follow(size) for size in _BLOCK_SIZES]
+        steps += [search.follow(blocks) for blocks in _DESCENTS]
     if candidate is not None:
         steps.append(search.tune(search.judge(search.rows.dot(candidate))[1]))
     best = steps[0]
@@ -101,27 +110,31 @@ class _Search:
         )
         return float(new / old)
 
-    def follow(self, block_size: int | None) -> Step:
+    def follow(self, blocks: _Blocks | None) -> Step:
         """The best step of a path on the rows that pass, or on the central blocks of them."""
-        return best_step(self._steps(block_size), self.worse)
+        return best_step(self._steps(blocks), self.worse)
 
-    def _steps(self, block_size: int | None) -> Iterator[Step]:
+    def _steps(self, blocks: _Blocks | None) -> Iterator[Step]:
         fits = FoldFits(self.design, self.folds, self.first_weights)
-        steepest = fits.steepest(self.loss, self.base * self.judge(fits.held_out)[1])
+        empty = fits.held_out
+        steepest = fits.steepest(self.loss, self.base * self.judge(empty)[1])
         for i, alpha in enumerate(alphas(steepest, 1.0, self.units, _RATIO)):
             for j in range(_ROUNDS):
                 weights = self.base * self.judge(fits.held_out)[1]
-                if block_size:
+                if blocks:
                     key = derive_key(self.seed, i, j)
-                    weights = weights * self._central(fits.held_out, block_size, key)
+                    weights = weights * self._central(fits.held_out, empty, blocks, key)
                 fits.fit(self.loss, weights, ElasticNet.of(alpha, 1.0, self.units), max_rounds=1)
             yield Step(float(alpha), fits.held_out, fits.thetas.mean(axis=0))
 
-    def _central(self, eta: np.ndarray, block_size: int, key: int) -> np.ndarray:
-        """Which rows lie in a random block whose mean loss is not far above the median block's."""
-        blocks = random_labels(len(eta), max(len(eta) // block_size, 1), key)
-        means = np.bincount(blocks, self.loss.value(self.rows.target, eta)) / np.bincount(blocks)
-        return (means <= np.quantile(means, _BAND))[blocks]
+    def _central(self, eta: np.ndarray, empty: np.ndarray, blocks: _Blocks, key: int) -> np.ndarray:
+        """Which rows lie in a random block whose mean score is not far above the median block's."""
+        scores = self.loss.value(self.rows.target, eta)
+        if blocks.minmax:
+            scores = scores - self.loss.value(self.rows.target, empty)
+        labels = random_labels(len(eta), max(len(eta) // blocks.size, 1), key)
+        means = np.bincount(labels, scores) / np.bincount(labels)
+        return (means <= np.quantile(means, _BAND))[labels]
 
     def tune(self, weights: np.ndarray) -> Step:
         weights = self.base * weights
@@ -136,7 +149,7 @@ class _Search:
                 self._adopt(self._rescaled(step.held_out).relaxed(self.rows, step.held_out))
             rule, weights = self.judge(step.held_out)
             changed = 1.0 if trusted is None else np.mean(trusted != (weights > 0))
-            if changed <= 0.01 or round_ == _MAX_SETTLING:
+            if changed <= _SETTLED or round_ == _MAX_SETTLING:
                 break
             trusted, step = weights > 0, self.tune(weights)
         return Pilot(self.design, step, rule, step.theta, weights > 0, self.base * weights)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from dask_mom._engine.data import OneChunk
-from dask_mom._penalties import ElasticNet
 from dask_mom._solvers.problem import Fit, Problem
 from dask_mom._solvers.wide.chunks import rejected_in_sample, rejected_in_table
 from dask_mom._solvers.wide.descent import Minimum
@@ -25,7 +24,6 @@ _PRECISION_IN_MEMORY, _MAX_STEPS = 1e-4, 5_000
 _PRECISION, _MAX_PASSES = 0.02, 300
 _ROUGH, _ROUGH_PASSES = 0.5, 30
 _MAX_STAGES = 8
-_WARM_RATIO, _MAX_WARM_STEPS = 0.7, 40
 _TOO_MANY = 0.4  # of the rows set aside: near the point where the bad rows would be the bulk
 
 
@@ -60,12 +58,7 @@ def _warm_start(problem: Problem, pilot: Pilot, weights: np.ndarray) -> np.ndarr
     if not penalty.l1.any():
         return _first_point(problem, pilot)
     fits = FoldFits(pilot.design, np.full(len(weights), -1), weights)
-    penalised = penalty.l1 > 0
-    top = max(np.max(fits.steepest(loss, weights)[penalised] / penalty.l1[penalised]), 1.0)
-    n_steps = min(int(-np.log(top) / np.log(_WARM_RATIO)), _MAX_WARM_STEPS)
-    for factor in np.geomspace(top, 1.0, n_steps + 2)[1:]:
-        fits.fit(loss, weights, ElasticNet(factor * penalty.l1, penalty.l2), max_rounds=3)
-    return fits.thetas[0]
+    return fits.path(loss, weights, [penalty])[0, 0]
 
 
 def _first_point(problem: Problem, pilot: Pilot) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Time and memory, beside rivals and floors. `make bench` runs it all."""

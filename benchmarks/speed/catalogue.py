@@ -1,0 +1,35 @@
+"""The benchmarks by name. Each is imported only in the process that runs it."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+from benchmarks.speed.measure import Run
+
+BENCHMARKS = {
+    "dask-ml": "in_memory.against_dask_ml",
+    "robust": "in_memory.against_robust",
+    "files": "from_files.fits",
+    "search": "from_files.search",
+    "passes": "passes.passes",
+    "shapes": "in_memory.shapes",
+    "small-chunks": "on_cluster.small_chunks",
+    "second-worker": "on_cluster.second_worker",
+    "driver": "on_cluster.driver",
+    "large": "on_cluster.large",
+    "growth": "on_cluster.growth",
+    "published": "on_cluster.published",
+    "start-up": "start_up.start_up",
+}
+
+
+def run_one(name: str, run: Run) -> list[dict[str, Any]]:
+    import dask
+    from threadpoolctl import threadpool_limits
+
+    warnings.simplefilter("ignore")  # rivals, and rounds that are cut short, do not converge
+    module, function = BENCHMARKS[name].split(".")
+    benchmark = getattr(import_module(f"benchmarks.speed.{module}"), function)
+    with dask.config.set(num_workers=2), threadpool_limits(2):
+        benchmark(run)
+    return run.records

@@ -1,0 +1,65 @@
+"""Fitting, searching and screening from files on two threads, beside one read."""
+
+import shutil
+from functools import partial
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+
+from benchmarks.speed import rivals
+from benchmarks.speed.in_memory import compare
+from benchmarks.speed.measure import Run
+from benchmarks.speed.tables import Stored, store
+from dask_mom import MOMLasso, MOMRegressor, MOMSearchCV, load, read_table, save
+from dask_mom._report.run import screen_table
+
+
+def fit(table: Stored, **parameters: object) -> MOMRegressor:
+    return MOMRegressor(**parameters).fit(read_table(table.path), "y")
+
+
+def screen(table: Stored) -> object:
+    """What ``dask-mom screen --model ... --only-outliers`` runs."""
+    model, output = load(table.path.with_name("model.json")), table.path.with_name("bad.parquet")
+    return screen_table(model, read_table(table.path), "y", output=output, only_outliers=True)
+
+
+def fits(run: Run) -> None:
+    for ending in ("zarr", "parquet"):
+        table = store(run.folder / f"table.{ending}", run.rows(4_000_000), 50)
+        work = f"regression, {table.n_rows:,} x 50, {ending}"
+        X, y = _as_dask(table)
+        others = {
+            "dask-ml": partial(rivals.dask_ml_linear, X, y),
+            "normal equations": partial(rivals.normal_equations, X, y),
+        }
+        ours = compare(run, work, partial(fit, table), others, table.truth, table.oracle_error())
+        read = run.time(table.read_once, repeats=run.repeats + 2).seconds
+        run.record(work, "one read", seconds=read, ours_in_reads=ours / read)
+        save(fit(table), run.folder / "model.json")
+        timing = run.time(partial(screen, table), repeats=run.repeats + 2)
+        run.record(
+            work, "screening", seconds=timing.seconds, peak_mb=timing.peak_mb, reads=timing.seconds / read
+        )
+        shutil.rmtree(table.path)
+
+
+def search(run: Run) -> None:
+    table = store(run.folder / "table.zarr", run.rows(1_000_000), 100)
+    work = f"search, {table.n_rows:,} x 100, zarr"
+    one = run.time(lambda: MOMLasso(alpha=0.01).fit(read_table(table.path), "y"))
+    grid = MOMSearchCV(MOMLasso(), {"alpha": np.geomspace(1e-4, 1, 20).tolist()}, cv=5)
+    all_ = run.time(lambda: grid.fit(read_table(table.path), "y"))
+    run.record(work, "one fit", seconds=one.seconds, peak_mb=one.peak_mb)
+    run.record(
+        work, "5 folds x 20 alphas", seconds=all_.seconds, peak_mb=all_.peak_mb, fits=all_.seconds / one.seconds
+    )
+    shutil.rmtree(table.path)
+
+
+def _as_dask(table: Stored) -> tuple[da.Array, da.Array]:
+    if table.path.suffix == ".zarr":
+        return da.from_zarr(str(table.path), "X"), da.from_zarr(str(table.path), "y")
+    values = dd.read_parquet(table.path).to_dask_array(lengths=True)
+    return values[:, :-1], values[:, -1]

@@ -1,0 +1,108 @@
+"""Fits of data in memory, beside the rivals."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from benchmarks import flights, problems
+from benchmarks.speed import rivals
+from benchmarks.speed.measure import Run
+from dask_mom import MOMClassifier, MOMRegressor
+
+
+def bare_pass(X: np.ndarray) -> None:
+    """One ``X @ w`` on two threads."""
+    with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda half: half @ np.ones(X.shape[1], X.dtype), np.array_split(X, 2)))
+
+
+def oracle_error(case: problems.Case) -> float:
+    oracle = LinearRegression() if case.y.dtype.kind == "f" else LogisticRegression(C=np.inf, tol=1e-8)
+    X = case.X[~case.bad].astype(np.float64, copy=False)
+    return problems.error(oracle.fit(X, case.y[~case.bad]), case.truth)
+
+
+def compare(
+    run: Run,
+    work: str,
+    ours: Callable[[], Any],
+    others: dict[str, Callable[[], np.ndarray]],
+    truth: np.ndarray,
+    oracle: float,
+) -> float:
+    """Record our fit and the others'. Returns our time."""
+    mine = run.time(ours, repeats=run.repeats + 2)
+    run.record(
+        work,
+        "dask_mom",
+        seconds=mine.seconds,
+        peak_mb=mine.peak_mb,
+        passes=mine.result.n_passes_,
+        error_ratio=problems.error(mine.result, truth) / oracle,
+    )
+    for name, fit in others.items():
+        other = run.time(fit, repeats=1 if name in ("RLM", "lmrob") else None, warm=False)
+        run.record(
+            work,
+            name,
+            seconds=other.seconds,
+            peak_mb=None if name == "lmrob" else other.peak_mb,
+            error_ratio=float(np.linalg.norm(other.result - truth)) / oracle,
+            times_ours=other.seconds / mine.seconds,
+        )
+    return mine.seconds
+
+
+def against_dask_ml(run: Run) -> None:
+    n = run.rows(4_000_000)
+    for task, kind, model, adapters in (
+        ("regression", "leverage", MOMRegressor, [rivals.dask_ml_linear, rivals.normal_equations]),
+        ("classification", "corner", MOMClassifier, [rivals.dask_ml_logistic]),
+    ):
+        case, work = getattr(problems, task)(kind, 0.05, n=n, d=50), f"{task}, {n:,} x 50, in memory"
+        X = da.from_array(case.X, (n // 16, -1), name=False).persist()
+        y = da.from_array(case.y, n // 16, name=False).persist()
+        names = ["dask-ml", "normal equations"]
+        others = {name: partial(fit, X, y) for name, fit in zip(names, adapters, strict=False)}
+        compare(run, work, partial(model().fit, X, y), others, case.truth, oracle_error(case))
+        run.record(work, "one X @ w pass", seconds=run.time(partial(bare_pass, case.X)).seconds)
+
+
+def against_robust(run: Run) -> None:
+    case = problems.regression("leverage", 0.05, n=run.rows(1_000_000), d=20)
+    adapters = {
+        "Huber": rivals.huber,
+        "RANSAC": rivals.ransac,
+        "LassoCV": rivals.lasso_cv,
+        "RLM": rivals.rlm,
+        **({"lmrob": rivals.lmrob} if rivals.has_lmrob() else {}),
+    }
+    others = {name: partial(fit, case.X, case.y) for name, fit in adapters.items()}
+    ours = partial(MOMRegressor().fit, case.X, case.y)
+    work = f"regression, {len(case.y):,} x 20, NumPy"
+    compare(run, work, ours, others, case.truth, oracle_error(case))
+
+
+def shapes(run: Run) -> None:
+    """1,000 columns, float32, and string columns."""
+    for n, d, dtype in ((run.rows(200_000), 1000, "float64"), (run.rows(4_000_000), 50, "float32")):
+        case = problems.regression("leverage", 0.05, n=n, d=d)
+        case, work = case._replace(X=case.X.astype(dtype, copy=False)), f"regression, {n:,} x {d}, {dtype}"
+        ours = partial(MOMRegressor().fit, case.X, case.y)
+        compare(run, work, ours, {}, case.truth, oracle_error(case))
+        run.record(work, "one X @ w pass", seconds=run.time(partial(bare_pass, case.X)).seconds)
+    frame = flights.load().sample(run.rows(4_000_000), replace=True, random_state=0)
+    timing = run.time(partial(MOMRegressor().fit, frame, "arr_delay"))
+    run.record(
+        f"flights, {len(frame):,} rows with strings",
+        "dask_mom",
+        seconds=timing.seconds,
+        peak_mb=timing.peak_mb,
+        passes=timing.result.n_passes_,
+    )

@@ -1,0 +1,180 @@
+"""Two small workers, and tables far larger than their memory."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, LocalCluster, futures_of, wait
+
+from benchmarks import problems
+from benchmarks.speed.from_files import fit, screen
+from benchmarks.speed.measure import Run, peak_memory
+from benchmarks.speed.tables import Stored, store
+from dask_mom import MOMClassifier, MOMLasso, MOMMetricLearner, MOMSearchCV, read_table, save
+from dask_mom._engine.scanned import scanned
+from dask_mom._io.open import open_source
+from dask_mom._schema.rows import Rows
+
+ROUNDS = {"solver": "gd", "refine": False, "max_iter": 5}
+
+
+@contextmanager
+def workers(n: int = 2, memory: str = "512MB") -> Iterator[Client]:
+    cluster = LocalCluster(
+        n_workers=n,
+        threads_per_worker=1,
+        memory_limit=memory,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
+    with cluster, Client(cluster) as client:
+        yield client
+
+
+def watched(run: Run, client: Client, work: Callable[[], Any], repeats: int = 1) -> tuple[Any, dict[str, Any]]:
+    """The result, and its time and peak memory. Fails if a worker was killed."""
+    pids = sorted(client.run(os.getpid).values())
+    with peak_memory([os.getpid(), *pids]) as peaks:
+        timing = run.time(work, repeats=repeats, warm=False)
+    if sorted(client.run(os.getpid).values()) != pids:
+        raise RuntimeError("a worker was killed")
+    return timing.result, {"seconds": timing.seconds, "driver_mb": peaks[0], "worker_mb": max(peaks[1:])}
+
+
+def large(run: Run) -> None:
+    """1 GB and 10 GB of each format: the default fit, MOM rounds and screening."""
+    for ending in ("zarr", "parquet"):
+        small = store(run.folder / f"small.{ending}", 80_000, 50)
+        for n in (2_480_000, 24_520_000):
+            table = store(run.folder / f"table.{ending}", run.rows(n), 50)
+            with workers() as client:
+                save(fit(small), run.folder / "model.json")
+                fit(small, **ROUNDS), screen(small)  # the workers import and compile
+                _large(run, client, table)
+            shutil.rmtree(table.path)
+
+
+def _large(run: Run, client: Client, table: Stored) -> None:
+    work = f"{table.n_rows * 51 * 8 / 1e9:.1f} GB of {table.path.suffix[1:]}, 2 x 512 MB"
+    os.sync()  # or the table's own writing is timed too
+    read = watched(run, client, table.read_once, run.repeats)[1]
+    run.record(work, "one read", **read)
+    for name, job, repeats in (
+        ("default fit", partial(fit, table), run.repeats),
+        ("5 MOM rounds", partial(fit, table, **ROUNDS), 1),
+        ("screening", partial(screen, table), run.repeats),
+    ):
+        result, figures = watched(run, client, job, repeats)
+        run.record(
+            work,
+            name,
+            **figures,
+            reads=figures["seconds"] / read["seconds"],
+            ns_per_row=1e9 * figures["seconds"] / table.n_rows,
+            passes=getattr(result, "n_passes_", None),
+        )
+
+
+def growth(run: Run) -> None:
+    """From 1 to 100 million rows of 10 columns."""
+    for n in (1_000_000, 10_000_000, 100_000_000):
+        table = store(run.folder / "table.zarr", run.rows(n), 10)
+        with workers() as client:
+            fit(store(run.folder / "small.zarr", 400_000, 10))
+            os.sync()
+            model, figures = watched(run, client, partial(fit, table), run.repeats)
+        run.record(
+            f"growth, {table.n_rows:,} x 10, zarr",
+            "default fit",
+            **figures,
+            ns_per_row=1e9 * figures["seconds"] / table.n_rows,
+            passes=model.n_passes_,
+            error_ratio=problems.error(model, table.truth) / table.oracle_error(),
+        )
+        shutil.rmtree(table.path)
+
+
+def published(run: Run) -> None:
+    """The published estimators on 2 GB, which is twice the workers' memory."""
+    minmax = {"solver": "proximal", "refine": False, "max_iter": 20, "alpha": 0.01}
+    models = {
+        "regression": {
+            "minmax LASSO, 20 rounds": MOMLasso(**minmax),
+            "search, 5 folds x 5 alphas": MOMSearchCV(MOMLasso(), {"alpha": [1e-4, 1e-3, 0.01, 0.1, 1]}),
+        },
+        "classification": {
+            "minmax logistic, 20 rounds": MOMClassifier(**minmax),
+            "metric learner, 20 rounds": MOMMetricLearner(max_iter=20),
+        },
+    }
+    for task, named in models.items():
+        table = store(run.folder / "table.zarr", run.rows(5_000_000), 50, task)
+        with workers() as client:
+            for name, model in named.items():
+                figures = watched(run, client, partial(model.fit, read_table(table.path), "y"))[1]
+                run.record(f"published, {table.n_rows:,} x 50, 2 x 512 MB", name, **figures)
+        shutil.rmtree(table.path)
+
+
+def _gradient(rows: Rows) -> np.ndarray:
+    return rows.tdot(rows.target - rows.dot(np.ones(rows.schema.width)))
+
+
+def _chunk_gradient(X: np.ndarray, y: np.ndarray, w: np.ndarray) -> np.ndarray:
+    return X.T @ (y - X @ w)
+
+
+def small_chunks(run: Run) -> None:
+    """A round's pass over 512 small chunks: grouped tasks against one task per chunk."""
+    rng = da.random.default_rng(0)
+    with workers(memory="2GB") as client:
+        X, y = rng.normal(size=(256_000, 20), chunks=(500, 20)), rng.normal(size=256_000, chunks=500)
+        with scanned(open_source(X, y)) as table:
+            grouped = run.time(partial(table.reduce, _gradient), repeats=15).seconds
+        X, y = dask.persist(X, y)
+        wait([X, y])
+        pieces = [sorted(futures_of(array), key=lambda future: future.key) for array in (X, y)]
+        apart = run.time(
+            lambda: sum(client.gather(client.map(_chunk_gradient, *pieces, w=np.ones(20), pure=False))),
+            repeats=5,
+        ).seconds
+    run.record("a pass over 512 chunks", "one task per chunk", seconds=apart)
+    run.record("a pass over 512 chunks", "grouped", seconds=grouped, times_faster=apart / grouped)
+
+
+def second_worker(run: Run) -> None:
+    """How much a second worker speeds up a pass from zarr, and a plain read."""
+    table, seconds = store(run.folder / "table.zarr", run.rows(4_000_000), 50), []
+    for n in (1, 2):
+        streaming = dask.config.set({"mom.memory-budget": 0, "mom.disk-budget": 0})
+        with workers(n, "2GB"), streaming, scanned(open_source(read_table(table.path), "y")) as data:
+            jobs = partial(data.reduce, _gradient), table.read_once
+            seconds.append([run.time(job, repeats=run.repeats + 2).seconds for job in jobs])
+    ours, plain = np.divide(*seconds)
+    run.record("two workers against one", "plain read", speed_up=plain)
+    run.record("two workers against one", "a pass", speed_up=ours, share_of_plain=ours / plain)
+    shutil.rmtree(table.path)
+
+
+def driver(run: Run) -> None:
+    """The driver's and the scheduler's CPU time, which no number of workers shortens."""
+    cost = {}
+    with workers(memory="2GB"):
+        for n_chunks in (100, 2000):
+            table = store(run.folder / "table.zarr", n_chunks * 200, 50, chunk_rows=200)
+            fit(table)
+            start = time.process_time()
+            fit(table)
+            cost[n_chunks] = time.process_time() - start
+            run.record(f"driver, {n_chunks} chunks x 50", "default fit", cpu_seconds=cost[n_chunks])
+    per_chunk = (cost[2000] - cost[100]) / 1900
+    run.record("driver", "per further chunk", cpu_microseconds=1e6 * per_chunk)
+    shutil.rmtree(table.path)

@@ -1,0 +1,179 @@
+"""CSV files, streamed: Arrow splits the cells, and each column is parsed as one type throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from dask_mom._errors import DataError
+from dask_mom._io import hive
+from dask_mom._io.csv_cells import TIME, CsvOptions, convert, infer, option, tidy
+from dask_mom._io.csv_header import DAMAGE, UNNAMED, Header, open_text, read_header, wrong_encoding
+from dask_mom._io.listing import Listing, for_each
+from dask_mom._io.plan import Request, require
+from dask_mom._io.storage import Batch, Types
+
+# Arrow reads some tens of blocks ahead, and a block must hold whole rows.
+_BLOCK_BYTES, _LINES_PER_BLOCK = 2**20, 16
+_LEVELS = pa.dictionary(pa.int32(), pa.string())
+_BLANK = r"^\s*$"
+
+
+class CsvStorage:
+    named = True
+
+    def __init__(self, listing: Listing, options: Mapping[str, Any]) -> None:
+        self._options = CsvOptions.of(options)
+        self._headers = for_each(partial(read_header, options=self._options), listing.files)
+        self._keys, self._key_types = listing.keys, hive.key_types(listing.keys)
+        names = dict.fromkeys(name for header in self._headers for name in header.names)
+        self.hidden = [name for name in names if name.startswith(UNNAMED)]
+        self.names = [name for name in names | self._key_types if name not in self.hidden]
+        self._key_types = {n: dtype for n, dtype in self._key_types.items() if n not in names}
+        require(self._options.text_columns, list(names), listing.files[0].name)
+
+    def types(self, names: Sequence[str], request: Request) -> dict[str, pa.DataType]:
+        for header, keys in zip(self._headers, self._keys, strict=True):
+            require(names, [*header.names, *keys], header.location.name)
+        given = dict.fromkeys(self._options.text_columns, _LEVELS) | self._key_types
+        if request.like is not None:
+            given |= dict.fromkeys(request.like.coded, _LEVELS)
+            given |= dict.fromkeys(request.like.timestamps, TIME)
+        found = self._infer([name for name in names if name not in given])
+        return {name: given.get(name) or _for_role(name, found[name], request) for name in names}
+
+    def _infer(self, names: list[str]) -> dict[str, pa.DataType]:
+        """Each column's type, from the first block in which it has values."""
+        found: dict[str, pa.DataType] = {}
+        blocks = (block for header in self._headers for block in _blocks(header, self._options))
+        while len(found) < len(names) and (block := next(blocks, None)) is not None:
+            for name in (name for name in names if name not in found):
+                cells = tidy(block[name], self._options)
+                if cells.null_count < len(cells):
+                    found[name] = infer(cells, self._options)
+        blocks.close()
+        return {name: found.get(name, pa.float64()) for name in names}
+
+    def units(self, types: Types, numeric: Sequence[str], step: int) -> list[CsvFile]:
+        return [
+            CsvFile(header, keys, types, self._options, step)
+            for header, keys in zip(self._headers, self._keys, strict=True)
+        ]
+
+
+def _for_role(name: str, dtype: pa.DataType, request: Request) -> pa.DataType:
+    """Whole numbers are read as floats, since a decimal may come in the very last row.
+
+    IDs and classes are labels, which keep their spelling.
+    """
+    used = request.like.features if request.like else request.features or ()
+    if name == request.id_column and name not in used:
+        return dtype if dtype == pa.int64() else pa.string()
+    if name == request.target and request.classes:
+        return dtype
+    numeric = name in request.reserved or (request.like is not None and name in used)
+    if dtype == pa.int64() or (numeric and dtype == pa.string()):
+        return pa.float64()
+    return dtype
+
+
+@dataclass(frozen=True, repr=False)
+class CsvFile:
+    header: Header
+    keys: hive.Keys
+    types: Types
+    options: CsvOptions
+    step: int
+    first_row: int = 0
+    n_rows: None = None
+
+    @property
+    def source(self) -> str:
+        return self.header.location.name
+
+    def batches(self) -> Iterator[Batch]:
+        held: list[pa.RecordBatch] = []
+        done = start = 0
+        for block in _blocks(self.header, self.options):
+            held.append(pa.record_batch({n: self._column(block, n, done) for n in self.types}))
+            done += len(block)
+            if done - start >= self.step:
+                yield Batch(done - start, pa.Table.from_batches(held).column)
+                held, start = [], done
+        if done > start:
+            yield Batch(done - start, pa.Table.from_batches(held).column)
+
+    def _column(self, block: pa.RecordBatch, name: str, done: int) -> pa.Array:
+        if block.schema.get_field_index(name) < 0:
+            return hive.key_column(self.keys[name], self.types[name], len(block))
+        return convert(block[name], self.types[name], self.options, name, self.source, done)
+
+
+def _blocks(header: Header, options: CsvOptions) -> Any:
+    """The file's cells as text, a block at a time, without its empty rows."""
+    location, uneven = header.location, []
+
+    def on_uneven(row: Any) -> str:
+        if not row.text.strip(f' \t"{header.sep}'):
+            return "skip"
+        uneven.append(row)
+        return "error"
+
+    reading = csv.ReadOptions(
+        use_threads=False,
+        block_size=max(_BLOCK_BYTES, _LINES_PER_BLOCK * header.line_bytes),
+        skip_rows=header.n_lines,
+        column_names=header.names,
+        encoding=options.encoding,
+    )
+    parsing = csv.ParseOptions(header.sep, newlines_in_values=True, invalid_row_handler=on_uneven)
+    as_text = csv.ConvertOptions(column_types=dict.fromkeys(header.names, pa.string()))
+    if not header.has_rows:
+        return
+    with open_text(location) as stream, location.reading(*DAMAGE):
+        try:
+            for block in csv.open_csv(stream, reading, parsing, as_text):
+                _refuse_open_quote(block, header)
+                yield _without_empty_rows(block)
+        except UnicodeError:
+            raise wrong_encoding(location, options) from None
+        except pa.ArrowInvalid as error:
+            if "invalid UTF8" in str(error):
+                raise wrong_encoding(location, options) from None
+            if uneven:
+                raise _uneven_row(uneven[0], header) from None
+            raise
+
+
+def _without_empty_rows(block: pa.RecordBatch) -> pa.RecordBatch:
+    empty = pc.match_substring_regex(block.column(0), _BLANK)
+    for j in range(1, block.num_columns):
+        if not empty.true_count:
+            return block
+        empty = pc.and_(empty, pc.match_substring_regex(block.column(j), _BLANK))
+    return block.filter(pc.invert(empty))
+
+
+def _refuse_open_quote(block: pa.RecordBatch, header: Header) -> None:
+    """Arrow lets a quote that is never closed take the rest of the file into one cell."""
+    last = block.column(block.num_columns - 1)[-1].as_py() if len(block) else ""
+    lines = last.splitlines()
+    if len(lines) > 1 and lines[-1].count(header.sep) >= max(len(header.names) - 1, 1):
+        raise DataError(
+            f"{header.location.name} has a quote that is never closed, at {lines[0][:60]!r}."
+        )
+
+
+def _uneven_row(row: Any, header: Header) -> DataError:
+    return DataError(
+        f"{header.location.name} has {row.actual_columns} cells instead of {row.expected_columns} "
+        f"in row {row.number}: {row.text[:80]!r}. The file may be cut short or end in a note, or a "
+        f"cell may hold an unquoted {header.sep!r}. See also {option('sep')} and "
+        f"{option('skip_rows')}."
+    )

@@ -1,0 +1,131 @@
+"""A CSV file's header, and the mistakes that show in its first lines."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from dask_mom._errors import DataError
+from dask_mom._io.csv_cells import CsvOptions, option
+from dask_mom._io.listing import endings
+from dask_mom._io.location import Location
+from dask_mom._io.plan import refuse_repeats, refuse_width
+
+DAMAGE = (pa.ArrowException, OSError, csv.Error)
+UNNAMED = "Unnamed: "
+_FIRST_READ = 2**16
+_LINES = 30
+_LONGEST_HEAD = 2**26
+_SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Header:
+    location: Location
+    names: list[str]
+    sep: str
+    n_lines: int  # up to the first row of data
+    line_bytes: int  # the longest of the first lines
+    has_rows: bool
+
+
+def open_text(location: Location) -> Any:
+    return pa.input_stream(location.open(), compression=endings(location.name)[1])
+
+
+def wrong_encoding(location: Location, options: CsvOptions, guess: str = "cp1252") -> DataError:
+    return DataError(
+        f"{location.name} is not {options.encoding} text. Set its encoding, for instance "
+        f"{option('encoding', guess)}."
+    )
+
+
+def read_header(location: Location, options: CsvOptions) -> Header:
+    sep = options.sep or ("\t" if endings(location.name)[0] in (".tsv", ".tab") else ",")
+    with location.reading(*DAMAGE):
+        lines = _first_lines(location, options)[options.skip_rows :]
+        reader = csv.reader(lines, delimiter=sep)
+        rows = [(reader.line_num, row) for row in islice(reader, _LINES) if "".join(row).strip()]
+    if not rows:
+        raise DataError(f"{location.name} is empty: it has no header.")
+    _check_separator(lines, rows, sep, location)
+    _check_header(rows, options, location)
+    n_lines, cells = rows[0]
+    names = [cell.strip() or f"{UNNAMED}{j}" for j, cell in enumerate(cells)]
+    refuse_width(len(names))
+    refuse_repeats(names, f"the header of {location.name}")
+    longest, has_rows = max(map(len, lines)), len(lines) > n_lines
+    return Header(location, names, sep, options.skip_rows + n_lines, longest, has_rows)
+
+
+def _first_lines(location: Location, options: CsvOptions) -> list[str]:
+    decoder = codecs.getincrementaldecoder(options.encoding)()
+    text, size, ended = "", _FIRST_READ, False
+    with open_text(location) as stream:
+        wanted = options.skip_rows + _LINES
+        while not ended and max(map(text.count, "\r\n")) < wanted and size < _LONGEST_HEAD:
+            data = stream.read(size)
+            ended, size = not data, 2 * size
+            try:
+                text += decoder.decode(data)
+            except UnicodeError:
+                wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+                raise wrong_encoding(location, options, "utf-16" if wide else "cp1252") from None
+    if "\0" in text[:_FIRST_READ]:
+        raise wrong_encoding(location, options, "utf-16-le")
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
+    return lines if ended else lines[:-1] or lines
+
+
+def _check_separator(
+    lines: list[str], rows: list[tuple[int, list[str]]], sep: str, location: Location
+) -> None:
+    """Another separator is meant if it cuts the lines evenly, and this one does not."""
+
+    def evenness(widths: list[int]) -> int:
+        width, count = Counter(widths).most_common(1)[0]
+        return count if width > 1 else 0
+
+    own = evenness([len(row) for _, row in rows])
+    for other in _SEPARATORS.replace(sep, ""):
+        cut = islice(csv.reader(lines, delimiter=other), _LINES)
+        if evenness([len(row) for row in cut if "".join(row).strip()] or [0]) > max(
+            own, len(rows) / 2
+        ):
+            raise DataError(
+                f"{location.name} seems to separate its columns with {other!r}, not {sep!r}. "
+                f"Set {option('sep', other)}."
+            )
+
+
+def _check_header(
+    rows: list[tuple[int, list[str]]], options: CsvOptions, location: Location
+) -> None:
+    """A title has fewer cells than the rows below it, or, from a spreadsheet, blank ones."""
+    width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
+    filled = [sum(bool(cell.strip()) for cell in row) for _, row in rows]
+    for i, (_, row) in enumerate(rows):
+        if len(row) >= width and (2 * filled[i] > max(filled) or filled[i] + 1 == len(row) == 2):
+            break
+    if i > 0 and not any(_NUMBER.fullmatch(cell.strip()) for cell in row):
+        skip = options.skip_rows + rows[i][0] - 1
+        raise DataError(
+            f"{location.name} seems to have its header on line {skip + 1}, below a title. "
+            f"Set {option('skip_rows', skip)}."
+        )
+    header = [cell.strip() for cell in rows[0][1] if cell.strip()]
+    numbered = header == [str(j) for j in range(len(header))]  # as pandas names columns
+    if all(map(_NUMBER.fullmatch, header)) and not numbered:
+        raise DataError(
+            f"{location.name} has numbers on line {options.skip_rows + rows[0][0]}, where the "
+            f"columns' names should be. Add a header, or check {option('skip_rows')}."
+        )
