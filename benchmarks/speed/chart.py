@@ -11,7 +11,9 @@ def draw(records: list[dict[str, Any]], path: Path) -> None:
     for record in records:
         if "error_ratio" in record:
             by_work.setdefault(record["work"], []).append(record)
-    panels = {work: rows for work, rows in by_work.items() if len(rows) > 1 and "parquet" not in work}
+    panels = {
+        work: rows for work, rows in by_work.items() if len(rows) > 1 and "parquet" not in work
+    }
     if not panels:
         return
     figure = Figure(figsize=(3.3 * len(panels), 3.6), layout="constrained")
@@ -20,7 +22,14 @@ def draw(records: list[dict[str, Any]], path: Path) -> None:
         for i, row in enumerate(sorted(rows, key=lambda row: row["seconds"])):
             point = row["seconds"], row["error_ratio"]
             ax.plot(*point, "o", color="tab:blue" if row["method"] == "dask_mom" else "tab:gray")
-            ax.annotate(row["method"], point, (0, -13 if i % 2 else 7), textcoords="offset points", ha="center", size=8)
+            ax.annotate(
+                row["method"],
+                point,
+                (0, -13 if i % 2 else 7),
+                textcoords="offset points",
+                ha="center",
+                size=8,
+            )
         ax.set(xscale="log", yscale="log", xlabel="seconds")
         ax.set_title(work, size=9)
         ax.margins(0.25, 0.15)

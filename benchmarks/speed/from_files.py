@@ -40,7 +40,11 @@ def fits(run: Run) -> None:
         save(fit(table), run.folder / "model.json")
         timing = run.time(partial(screen, table), repeats=run.repeats + 2)
         run.record(
-            work, "screening", seconds=timing.seconds, peak_mb=timing.peak_mb, reads=timing.seconds / read
+            work,
+            "screening",
+            seconds=timing.seconds,
+            peak_mb=timing.peak_mb,
+            reads=timing.seconds / read,
         )
         shutil.rmtree(table.path)
 
@@ -53,7 +57,11 @@ def search(run: Run) -> None:
     all_ = run.time(lambda: grid.fit(read_table(table.path), "y"))
     run.record(work, "one fit", seconds=one.seconds, peak_mb=one.peak_mb)
     run.record(
-        work, "5 folds x 20 alphas", seconds=all_.seconds, peak_mb=all_.peak_mb, fits=all_.seconds / one.seconds
+        work,
+        "5 folds x 20 alphas",
+        seconds=all_.seconds,
+        peak_mb=all_.peak_mb,
+        fits=all_.seconds / one.seconds,
     )
     shutil.rmtree(table.path)
 

@@ -23,7 +23,9 @@ def bare_pass(X: np.ndarray) -> None:
 
 
 def oracle_error(case: problems.Case) -> float:
-    oracle = LinearRegression() if case.y.dtype.kind == "f" else LogisticRegression(C=np.inf, tol=1e-8)
+    oracle = (
+        LinearRegression() if case.y.dtype.kind == "f" else LogisticRegression(C=np.inf, tol=1e-8)
+    )
     X = case.X[~case.bad].astype(np.float64, copy=False)
     return problems.error(oracle.fit(X, case.y[~case.bad]), case.truth)
 
@@ -65,7 +67,10 @@ def against_dask_ml(run: Run) -> None:
         ("regression", "leverage", MOMRegressor, [rivals.dask_ml_linear, rivals.normal_equations]),
         ("classification", "corner", MOMClassifier, [rivals.dask_ml_logistic]),
     ):
-        case, work = getattr(problems, task)(kind, 0.05, n=n, d=50), f"{task}, {n:,} x 50, in memory"
+        case, work = (
+            getattr(problems, task)(kind, 0.05, n=n, d=50),
+            f"{task}, {n:,} x 50, in memory",
+        )
         X = da.from_array(case.X, (n // 16, -1), name=False).persist()
         y = da.from_array(case.y, n // 16, name=False).persist()
         names = ["dask-ml", "normal equations"]
@@ -93,7 +98,10 @@ def shapes(run: Run) -> None:
     """1,000 columns, float32, and string columns."""
     for n, d, dtype in ((run.rows(200_000), 1000, "float64"), (run.rows(4_000_000), 50, "float32")):
         case = problems.regression("leverage", 0.05, n=n, d=d)
-        case, work = case._replace(X=case.X.astype(dtype, copy=False)), f"regression, {n:,} x {d}, {dtype}"
+        case, work = (
+            case._replace(X=case.X.astype(dtype, copy=False)),
+            f"regression, {n:,} x {d}, {dtype}",
+        )
         ours = partial(MOMRegressor().fit, case.X, case.y)
         compare(run, work, ours, {}, case.truth, oracle_error(case))
         run.record(work, "one X @ w pass", seconds=run.time(partial(bare_pass, case.X)).seconds)

@@ -32,7 +32,9 @@ class Run:
     def rows(self, n: int) -> int:
         return max(5000, int(n * self.scale))
 
-    def time(self, work: Callable[[], Any], *, repeats: int | None = None, warm: bool = True) -> Timing:
+    def time(
+        self, work: Callable[[], Any], *, repeats: int | None = None, warm: bool = True
+    ) -> Timing:
         """With `warm`, a first run compiles and fills the page cache, and does not count."""
         if warm:
             work()
@@ -51,7 +53,10 @@ class Run:
     def record(self, work: str, method: str, **figures: Any) -> None:
         figures = {name: value for name, value in figures.items() if value is not None}
         self.records.append({"work": work, "method": method, **figures})
-        shown = (f"{k}={v:.3g}" if isinstance(v, float) and v < 1e3 else f"{k}={round(v):,}" for k, v in figures.items())
+        shown = (
+            f"{k}={v:.3g}" if isinstance(v, float) and v < 1e3 else f"{k}={round(v):,}"
+            for k, v in figures.items()
+        )
         print(f"{work:44} {method:30}", *shown, flush=True)
 
 

@@ -39,14 +39,20 @@ def workers(n: int = 2, memory: str = "512MB") -> Iterator[Client]:
         yield client
 
 
-def watched(run: Run, client: Client, work: Callable[[], Any], repeats: int = 1) -> tuple[Any, dict[str, Any]]:
+def watched(
+    run: Run, client: Client, work: Callable[[], Any], repeats: int = 1
+) -> tuple[Any, dict[str, Any]]:
     """The result, and its time and peak memory. Fails if a worker was killed."""
     pids = sorted(client.run(os.getpid).values())
     with peak_memory([os.getpid(), *pids]) as peaks:
         timing = run.time(work, repeats=repeats, warm=False)
     if sorted(client.run(os.getpid).values()) != pids:
         raise RuntimeError("a worker was killed")
-    return timing.result, {"seconds": timing.seconds, "driver_mb": peaks[0], "worker_mb": max(peaks[1:])}
+    return timing.result, {
+        "seconds": timing.seconds,
+        "driver_mb": peaks[0],
+        "worker_mb": max(peaks[1:]),
+    }
 
 
 def large(run: Run) -> None:
@@ -108,7 +114,9 @@ def published(run: Run) -> None:
     models = {
         "regression": {
             "minmax LASSO, 20 rounds": MOMLasso(**minmax),
-            "search, 5 folds x 5 alphas": MOMSearchCV(MOMLasso(), {"alpha": [1e-4, 1e-3, 0.01, 0.1, 1]}),
+            "search, 5 folds x 5 alphas": MOMSearchCV(
+                MOMLasso(), {"alpha": [1e-4, 1e-3, 0.01, 0.1, 1]}
+            ),
         },
         "classification": {
             "minmax logistic, 20 rounds": MOMClassifier(**minmax),
@@ -136,14 +144,19 @@ def small_chunks(run: Run) -> None:
     """A round's pass over 512 small chunks: grouped tasks against one task per chunk."""
     rng = da.random.default_rng(0)
     with workers(memory="2GB") as client:
-        X, y = rng.normal(size=(256_000, 20), chunks=(500, 20)), rng.normal(size=256_000, chunks=500)
+        X, y = (
+            rng.normal(size=(256_000, 20), chunks=(500, 20)),
+            rng.normal(size=256_000, chunks=500),
+        )
         with scanned(open_source(X, y)) as table:
             grouped = run.time(partial(table.reduce, _gradient), repeats=15).seconds
         X, y = dask.persist(X, y)
         wait([X, y])
         pieces = [sorted(futures_of(array), key=lambda future: future.key) for array in (X, y)]
         apart = run.time(
-            lambda: sum(client.gather(client.map(_chunk_gradient, *pieces, w=np.ones(20), pure=False))),
+            lambda: sum(
+                client.gather(client.map(_chunk_gradient, *pieces, w=np.ones(20), pure=False))
+            ),
             repeats=5,
         ).seconds
     run.record("a pass over 512 chunks", "one task per chunk", seconds=apart)
@@ -155,7 +168,11 @@ def second_worker(run: Run) -> None:
     table, seconds = store(run.folder / "table.zarr", run.rows(4_000_000), 50), []
     for n in (1, 2):
         streaming = dask.config.set({"mom.memory-budget": 0, "mom.disk-budget": 0})
-        with workers(n, "2GB"), streaming, scanned(open_source(read_table(table.path), "y")) as data:
+        with (
+            workers(n, "2GB"),
+            streaming,
+            scanned(open_source(read_table(table.path), "y")) as data,
+        ):
             jobs = partial(data.reduce, _gradient), table.read_once
             seconds.append([run.time(job, repeats=run.repeats + 2).seconds for job in jobs])
     ours, plain = np.divide(*seconds)

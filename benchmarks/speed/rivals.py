@@ -62,7 +62,9 @@ def rlm(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def has_lmrob() -> bool:
     try:
-        return not subprocess.run(["Rscript", "-e", "library(robustbase)"], capture_output=True).returncode
+        return not subprocess.run(
+            ["Rscript", "-e", "library(robustbase)"], capture_output=True
+        ).returncode
     except FileNotFoundError:
         return False
 

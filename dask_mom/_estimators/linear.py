@@ -16,6 +16,7 @@ from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError, DataWarning, FitWarning
 from dask_mom._estimators.base import Features, MOMEstimator
 from dask_mom._estimators.screening import ScreeningMixin, SummaryMixin
+from dask_mom._estimators.selection import SelectionMixin
 from dask_mom._estimators.settings import resolve
 from dask_mom._schema.degenerate import describe_degenerate
 from dask_mom._screening.calibrate import calibrate
@@ -28,7 +29,7 @@ class NotConvergedWarning(FitWarning, ConvergenceWarning):
     """Caught by a filter for either of its bases."""
 
 
-class LinearModel(ScreeningMixin, SummaryMixin, MOMEstimator):
+class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     _losses: Collection[str]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None) -> Self:
@@ -88,7 +89,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, MOMEstimator):
         self.coef_names_ = [self._schema.names[j] for j in self._schema.user_order]
         self.n_iter_, self.converged_, self.scale_ = fit.n_iter, fit.converged, fit.scale
         self.history_, self.rejected_chunks_ = fit.history, list(fit.rejected_chunks)
-        self.n_set_aside_ = fit.n_set_aside
+        self.n_set_aside_, self.n_blocks_ = fit.n_set_aside, fit.n_blocks
 
     def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:
         """`coef_` and `intercept_` in scikit-learn's shapes."""

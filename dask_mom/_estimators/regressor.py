@@ -73,6 +73,8 @@ class MOMRegressor(RegressorMixin, StreamingModel):
     converged_ : bool
     history_ : list of dict
         A record of each round and pass.
+    n_blocks_ : int or None
+        The number of blocks, as given or as chosen, where MOM rounds ran over all the data.
     rejected_chunks_ : list of int
         The chunks that ``n_blocks="chunks"`` left out.
     """

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from dask_mom._events import emit
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema
-from dask_mom._solvers import classification, path, regression, rounds, wide
+from dask_mom._solvers import path, rounds
+from dask_mom._solvers.methods import method_for
 from dask_mom._solvers.problem import Fit, Problem
 from dask_mom._solvers.rounds import RoundSettings
 
@@ -70,15 +70,20 @@ def fit_table(data: Data, sample: Sample, settings: Settings) -> tuple[Fit, floa
     return fit, alpha
 
 
-def method_for(problem: Problem) -> Any:
-    """The module whose `start` and `refine` suit the table."""
-    if wide.is_wide(problem):
-        return wide
-    return regression if problem.data.schema.classes is None else classification
-
-
 def _refined(problem: Problem, rough: Fit, by_chunk: bool) -> Fit:
-    """`max_iter` and `tol` were for the rounds. The refinement has the last word on doubts."""
+    """`max_iter` and `tol` were for the rounds. The refinement has the last word on doubts.
+
+    Rounds with too few blocks for the bad rows end anywhere, so their result only competes with
+    the start from the sample.
+    """
     problem = replace(problem, max_iter=None, tol=None)
-    fit: Fit = method_for(problem).refine(problem, rough.theta, by_chunk)
-    return replace(fit, n_iter=rough.n_iter + fit.n_iter, history=rough.history + fit.history)
+    method = method_for(problem)
+    emit("start")
+    fit: Fit = method.refine(problem, method.start(problem, rough.theta), by_chunk)
+    return replace(
+        fit,
+        n_iter=rough.n_iter + fit.n_iter,
+        history=rough.history + fit.history,
+        n_blocks=rough.n_blocks,
+        rounds_seed=rough.rounds_seed,
+    )

@@ -80,7 +80,9 @@ def client(own_client, tmp_path):
     [("mom-read", 2, {}, 0), ("mom-pass", 3, ROUNDS, "1GB"), ("mom-pass", 0, {}, 0)],
     ids=["scan", "round", "refine"],
 )
-def test_a_killed_worker_changes_no_fit(client, table, tmp_path, prefix, survivals, parameters, memory):
+def test_a_killed_worker_changes_no_fit(
+    client, table, tmp_path, prefix, survivals, parameters, memory
+):
     with dask.config.set(scheduler="threads"):
         expected = MOMRegressor(**parameters).fit(read_table(table), "y")
     client.register_plugin(killer(prefix, survivals, str(tmp_path / "killed")))
@@ -135,7 +137,9 @@ def test_a_silent_worker_gives_an_error(client, table):
 
 
 def test_paused_workers_give_an_error(table):
-    memory = {"distributed.worker.memory." + step: False for step in ("terminate", "spill", "target")}
+    memory = {
+        "distributed.worker.memory." + step: False for step in ("terminate", "spill", "target")
+    }
     with (
         dask.config.set({**memory, "mom.stall-timeout": "1s"}),
         local_cluster(1, memory_limit="20MB") as cluster,

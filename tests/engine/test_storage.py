@@ -213,5 +213,8 @@ def test_blas_has_one_thread_in_a_task_and_its_own_count_afterwards():
 
 
 def test_a_bad_budget_is_named():
-    with dask.config.set({"mom.memory-budget": "lots"}), pytest.raises(ValueError, match="memory-budget"):
+    with (
+        dask.config.set({"mom.memory-budget": "lots"}),
+        pytest.raises(ValueError, match="memory-budget"),
+    ):
         passes(from_readers())
