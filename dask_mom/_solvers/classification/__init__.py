@@ -17,14 +17,13 @@ from dask_mom._solvers.classification.rules import BoundedRule, JudgedRule
 from dask_mom._solvers.classification.sampled import Voters
 from dask_mom._solvers.problem import Fit, Problem
 
-__all__ = ["BoundedRule", "JudgedRule", "refine", "rule_for", "start"]
+__all__ = ["BoundedRule", "JudgedRule", "refine", "start"]
 
 
-def start(problem: Problem) -> np.ndarray:
+def start(problem: Problem, candidate: np.ndarray | None = None) -> np.ndarray:
     """A robust logistic theta from the sample alone, with no weights and no penalty."""
-    emit("start")
     voters = Voters.of(problem.sample)
-    return best_start(voters, guard.typical_of_some_class(voters.rows), problem.seed)
+    return best_start(voters, guard.typical_of_some_class(voters.rows), problem.seed, candidate)
 
 
 def refine(problem: Problem, theta: np.ndarray, by_chunk: bool = False) -> Fit:
@@ -39,11 +38,6 @@ def refine(problem: Problem, theta: np.ndarray, by_chunk: bool = False) -> Fit:
         rule=plan.rule_at(outcome.x),
         n_set_aside=outcome.n_set_aside,
     )
-
-
-def rule_for(sample: Sample, theta: np.ndarray, loss: str = "logistic") -> BoundedRule | JudgedRule:
-    voters = Voters.of(sample)
-    return BoundedRule(guard.typical_of_some_class(voters.rows), Bounded.at(DEPTH, voters.priors))
 
 
 def _on_sample(plan: Plan) -> Outcome:
