@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from dask_mom._solvers import wide
+from dask_mom._solvers.methods import method_for
 from dask_mom._solvers.path.holdout import descend_on_table
 from dask_mom._solvers.path.local import choose_near
 from dask_mom._solvers.problem import Problem
@@ -24,9 +25,7 @@ def choose_alpha(
     """The alpha, and a start for the refinement. `problem` has no penalty."""
     if wide.is_wide(problem):
         return _for_wide(problem, l1_ratio, units)
-    from dask_mom._solvers import classification, regression
-
-    method = regression if problem.data.schema.classes is None else classification
+    method = method_for(problem)
     pilot, rows = method.refine(problem, method.start(problem)), problem.sample.rows
     assert pilot.rule is not None
     if not problem.sample.complete or len(rows) >= _ROWS_PER_COEFFICIENT * pilot.theta.size:

@@ -14,7 +14,7 @@ import numpy as np
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.rows import Rows
 from dask_mom._solvers.problem import Problem, Rule
-from dask_mom._solvers.quadratic import hessian_of, newton_step
+from dask_mom._solvers.quadratic import newton_step
 from dask_mom._solvers.validation.folding import Folding
 from dask_mom._solvers.wide.crossfit import largest_alpha
 
@@ -31,7 +31,7 @@ def choose_near(
 
     sample = problem.sample
     curvature = (rule.terms(sample.rows, theta).curvature.T * sample.expansion).T / sample.n_rows
-    hessian = hessian_of(sample.rows, curvature)
+    hessian = sample.rows.gram(curvature)
     task = partial(_fold_gradients, Folding(_N_FOLDS, problem.seed), rule, theta)
     gradients = problem.data.reduce(task, stage="alpha") * _N_FOLDS / sample.n_rows
     others = (gradients.sum(axis=0) - gradients) / (_N_FOLDS - 1)

@@ -15,9 +15,9 @@ from dask_mom._losses import probabilities
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.rows import Rows
 from dask_mom._solvers import wide
-from dask_mom._solvers.fit import method_for
+from dask_mom._solvers.methods import method_for
 from dask_mom._solvers.problem import Fit, Problem, Rule
-from dask_mom._solvers.quadratic import hessian_of, newton_step
+from dask_mom._solvers.quadratic import newton_step
 from dask_mom._solvers.validation.folding import Folding, predict_each
 from dask_mom._solvers.wide.folds import Design, FoldFits
 from dask_mom._solvers.wide.smooth import Logistic, smooth
@@ -102,7 +102,7 @@ def _logistic(
 ) -> np.ndarray | None:
     """Newton passes for all penalties at once, with Hessians from the sample under `weights`."""
     rows, shares = problem.sample.rows, weights / weights.sum()
-    hessians = [hessian_of(rows, (_curvature(rows, theta).T * shares).T) for theta in thetas]
+    hessians = [rows.gram((_curvature(rows, theta).T * shares).T) for theta in thetas]
 
     def step(gradients: np.ndarray) -> np.ndarray:
         return np.array(list(map(newton_step, hessians, gradients, thetas, penalties)))
