@@ -18,7 +18,7 @@ from dask_mom._schema.tally import counted_rows
 from dask_mom._screening.errors import Sandwich, sandwich
 from dask_mom._solvers.predict import complete_rows
 from dask_mom._solvers.problem import Rule
-from dask_mom._solvers.quadratic import hessian_of, newton_step
+from dask_mom._solvers.quadratic import newton_step
 
 _MAX_PASSES = 30
 _TOLERANCE = 1e-9  # on the loss's relative decrease
@@ -103,5 +103,5 @@ def _quadratic(rows: Rows, theta: np.ndarray) -> _Quadratic:
         return (
             float(rows.weigh(loss.value(rows.target, eta)).sum()),
             rows.tdot(rows.weigh(loss.slope(rows.target, eta))),
-            hessian_of(rows, rows.weigh(curvature)),
+            rows.gram(rows.weigh(curvature)),
         )

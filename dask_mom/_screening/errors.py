@@ -12,7 +12,6 @@ from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema
 from dask_mom._screening.pool import thin
 from dask_mom._solvers.problem import Fit, Rule
-from dask_mom._solvers.quadratic import hessian_of
 from dask_mom._stored import stored
 
 MAX_COEFFICIENTS = 1200  # past this, no coefficients-by-coefficients matrix is built
@@ -68,7 +67,7 @@ def sandwich(
     slope, curvature, kept = rule.terms(rows, theta)
     counts = np.ones(len(rows)) if expansion is None else expansion
     products = slope**2 if theta.ndim == 1 else slope[:, :, None] * slope[:, None, :]
-    bread, meat = (hessian_of(rows, (w.T * counts).T) for w in (curvature, products))
+    bread, meat = (rows.gram((w.T * counts).T) for w in (curvature, products))
     return Sandwich(bread, meat, float(counts @ kept), float(counts.sum()))
 
 
