@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dask_mom._events import emit
-from dask_mom._schema.sample import Sample
 from dask_mom._solvers.classification import guard
 from dask_mom._solvers.classification.descent import best_start
-from dask_mom._solvers.classification.losses import Bounded
 from dask_mom._solvers.classification.passes import Outcome, run_passes
-from dask_mom._solvers.classification.plan import DEPTH, Plan, make_plan
+from dask_mom._solvers.classification.plan import Plan, make_plan
 from dask_mom._solvers.classification.rules import BoundedRule, JudgedRule
 from dask_mom._solvers.classification.sampled import Voters
 from dask_mom._solvers.problem import Fit, Problem
