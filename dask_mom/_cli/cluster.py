@@ -1,0 +1,76 @@
+"""Where the work runs: on threads, on local worker processes, or on a scheduler's cluster."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+import dask
+from dask.utils import parse_bytes
+
+from dask_mom._errors import ClusterError
+from dask_mom._estimators.progress import showing_progress
+from dask_mom._events import emit
+
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster
+
+
+def check_cluster(given: Mapping[str, Any]) -> None:
+    if given["workers"] and given["scheduler"]:
+        raise click.UsageError("--workers starts a cluster, so it does not go with --scheduler.")
+    if (limit := given["memory_limit"]) is None:
+        return
+    if not given["workers"]:
+        raise click.UsageError("--memory-limit needs --workers.")
+    try:
+        enough = parse_bytes(limit) >= 2**28
+    except ValueError:
+        enough = False
+    if not enough:
+        raise click.UsageError(f"--memory-limit takes a size such as 512MB or 4GB, not {limit!r}.")
+
+
+@contextmanager
+def running(given: Mapping[str, Any]) -> Iterator[None]:
+    """Inside, the library computes where the options say, and a terminal shows its progress."""
+    address = given["scheduler"] or dask.config.get("scheduler-address", None)
+    with ExitStack() as stack:
+        if sys.stderr.isatty():
+            stack.enter_context(showing_progress())
+        if given["workers"]:
+            emit("connect")
+            address = stack.enter_context(_local_cluster(given))
+        if address:
+            emit("connect")
+            stack.enter_context(_connect(address))
+        yield
+
+
+def _local_cluster(given: Mapping[str, Any]) -> LocalCluster:
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=given["workers"],
+        threads_per_worker=1,
+        memory_limit=given["memory_limit"] or "auto",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",  # by default it would listen on every interface
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.WARNING if given["debug"] else logging.CRITICAL,
+    )
+
+
+def _connect(address: str | LocalCluster) -> Client:
+    """A tls:// address takes its certificates from Dask's ``distributed.comm.tls`` settings."""
+    from distributed import Client
+
+    try:
+        return Client(address)
+    except Exception as error:
+        cause = error.__cause__ or error
+        raise ClusterError(f"Cannot connect to the scheduler at {address}: {cause}") from error

@@ -1,0 +1,113 @@
+"""The commands and their help. The work itself is in `jobs`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from dask_mom import __version__
+from dask_mom._cli import options
+from dask_mom._cli.outcome import Outcome
+from dask_mom._cli.program import Program
+from dask_mom._cli.values import Number
+
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+_TABLE = "A path or URL that ends in .parquet, .zarr or .csv."
+
+
+@click.group("dask-mom", cls=Program, context_settings=_SETTINGS)
+@click.version_option(__version__, prog_name="dask-mom")
+def main() -> None:
+    """Robust linear models and outlier screening for parquet, zarr and CSV data of any size.
+
+    DATA is a file, a folder or a glob, local or at a URL such as s3://bucket/table, or several.
+
+    \b
+    Exit codes:
+      0  success
+      1  bad data or a failure
+      2  wrong usage
+      3  more outliers than --max-outlier-rate
+    """
+
+
+@main.command(cls=options.Sectioned, sections=options.TO_FIT)
+@options.data
+@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@options.output("The model file to write, as JSON.")
+def fit(**given: Any) -> Outcome:
+    """Fit the model that the clean rows would give.
+
+    \b
+    dask-mom fit sales.parquet --target price -o model.json
+    """
+    from dask_mom._cli import jobs
+
+    return jobs.fit(given)
+
+
+@main.command(cls=options.Sectioned, sections=options.TO_APPLY)
+@options.data
+@click.option("--model", required=True, metavar="PATH", help="A file that fit wrote.")
+@options.output(f"The predictions to write. {_TABLE}")
+@options.id_column
+def predict(**given: Any) -> Outcome:
+    """Write a prediction for every row.
+
+    \b
+    dask-mom predict new.parquet --model model.json -o predictions.parquet
+    """
+    from dask_mom._cli import jobs
+
+    return jobs.predict(given)
+
+
+@main.command(cls=options.Sectioned, sections=options.TO_FIT)
+@options.data
+@click.option("--model", metavar="PATH", help="Judge the rows by this saved model, in one read.")
+@click.option("--target", metavar="COLUMN", help="Fit a model of this column, and judge by that.")
+@options.output(f"The scores to write. {_TABLE}")
+@options.id_column
+@click.option("--report", metavar="PATH", help="Also write a self-contained HTML page.")
+@click.option("--only-outliers", is_flag=True, help="Write no scores for the other rows.")
+@click.option(
+    "--max-outlier-rate",
+    type=Number(high=1),
+    metavar="R",
+    help="Exit with 3 if a larger share of the rows are outliers: 0.01 is 1%.",
+)
+@click.option(
+    "--threshold",
+    type=Number("auto", positive=True),
+    default="auto",
+    help="Rows that score higher are outliers.  [default: auto]",
+)
+@click.option("--save-model", metavar="PATH", help="Keep the model or detector that was fitted.")
+def screen(**given: Any) -> Outcome:
+    """Find the bad rows, and say why they are bad.
+
+    With neither --model nor --target, rows are judged by their distance from the table's bulk.
+
+    \b
+    dask-mom screen today/ --model model.json -o scores.parquet --report report.html
+    """
+    _check_judge(given)
+    from dask_mom._cli import jobs
+
+    return jobs.screen(given)
+
+
+def _check_judge(given: dict[str, Any]) -> None:
+    """Refuse the options that would have no effect on the chosen way of screening."""
+    fitting = ["target", "save_model", *options.FITTING]
+    if given["model"] is not None:
+        idle, why = fitting, "does not go with --model, which is fitted already"
+    elif given["target"] is None:
+        detecting = ("save_model", "features", "exclude", "random_state")
+        idle, why = [name for name in fitting if name not in detecting], "needs --target"
+    else:
+        return
+    for name in idle:
+        if given[name] is not None:
+            raise click.UsageError(f"{options.flag(name)} {why}.")

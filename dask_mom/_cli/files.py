@@ -1,0 +1,82 @@
+"""A command's input and outputs, checked before any row is read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import click
+
+from dask_mom._cli.options import CSV, flag
+from dask_mom._errors import DataError
+from dask_mom._io.csv_cells import CsvOptions
+from dask_mom._io.destination import check_output
+from dask_mom._io.listing import format_of
+from dask_mom._io.location import Location, public
+from dask_mom._io.table import Table, read_table
+
+
+class Files:
+    """Making one checks the options alone, and touches no storage."""
+
+    def __init__(self, given: Mapping[str, Any], *, writes_table: bool) -> None:
+        self._given, self._writes_table = given, writes_table
+        self.storage_options = {k: v for each in given["storage_options"] for k, v in each.items()}
+        self._csv_options = {name: given[name] for name in CSV.names if given[name] is not None}
+        self._outputs = {n: given[n] for n in ("output", "report", "save_model") if n in given}
+        self._outputs = {name: path for name, path in self._outputs.items() if path is not None}
+        if not all([*given["data"], *self._outputs.values(), given.get("model") != ""]):
+            raise click.UsageError("A path is empty. Is a shell variable not set?")
+        if writes_table and format_of(public(given["output"])) is None:
+            raise click.UsageError("--output must end in .parquet, .zarr or .csv.")
+        try:
+            CsvOptions.of(self._csv_options)
+        except ValueError as error:
+            raise click.UsageError(str(error)) from error
+
+    @property
+    def name(self) -> str:
+        """The input, as people see it."""
+        first, *more = self._given["data"]
+        return public(first) + (f" and {len(more):,} more" if more else "")
+
+    @property
+    def written(self) -> dict[str, str]:
+        return {name: public(path) for name, path in self._outputs.items()}
+
+    def read(self, columns: Sequence[str] | None = None) -> Table:
+        return read_table(
+            self._given["data"],
+            columns=columns,
+            format=self._given["format"],
+            storage_options=self.storage_options,
+            csv_options=self._csv_options,
+        )
+
+    def check_outputs(self, table: Table) -> None:
+        inputs = [*table._inputs, *filter(None, [self._given.get("model")])]
+        taken: dict[str, str] = {}
+        for name, path in self._outputs.items():
+            is_table = self._writes_table and name == "output"
+            output = check_output(path, inputs, self.storage_options, table=is_table)
+            if (other := taken.setdefault(output.identity, name)) != name:
+                raise click.UsageError(f"{flag(other)} and {flag(name)} name the same file.")
+            _check_writable(output)
+
+
+def _check_writable(output: Location) -> None:
+    if output.local:
+        folder = next(folder for folder in Path(output.path).parents if os.path.lexists(folder))
+        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            raise DataError(f"Cannot write {output.name}: {folder} is not a writable folder.")
+        return
+    # Object storage tells whether it takes a write only when it is given one.
+    trial = output.sibling(f".{uuid4().hex}.trial")
+    with output.writing():
+        output.fs.pipe_file(trial.path, b"")
+    with suppress(OSError):  # a role may be allowed to write, and not to delete
+        output.fs.rm_file(trial.path)

@@ -1,0 +1,85 @@
+"""The rows that ``predict`` writes. Workers run this, so it holds no estimator."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dask_mom._schema.chunk import Chunk
+from dask_mom._schema.missing import count_missing, missing_error, usable
+from dask_mom._schema.rows import encode
+from dask_mom._schema.schema import Schema
+from dask_mom._solvers.predict import class_probabilities, likeliest_class
+
+
+class Counts(NamedTuple):
+    n_rows: int
+    n_missing: int
+    new_levels: Counter[str]  # per feature, the rows whose level the fit never saw
+
+    def merge(self, other: Counts) -> Counts:
+        return Counts(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    schema: Schema
+    theta: np.ndarray
+    probabilities: bool
+    missing: str
+    id_column: str | None
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the results."""
+        classes = (self.schema.classes or ()) if self.probabilities else ()
+        return ["prediction", *(f"probability_{label}" for label in classes), "source", "row"]
+
+    def __call__(self, chunk: Chunk) -> tuple[pd.DataFrame, Counts]:
+        present = usable(chunk)
+        if self.missing == "raise" and not present.all():
+            raise missing_error(count_missing(chunk, self.schema.layout), chunk.source)
+        whole = chunk if present.all() else chunk.take(np.flatnonzero(present))
+        rows = encode(whole, self.schema)
+        if self.schema.classes is None:
+            results = [rows.dot(self.theta)]
+        else:
+            codes = likeliest_class(self.theta, np.arange(len(self.schema.classes)), rows)
+            chances = class_probabilities(self.theta, rows).T if self.probabilities else ()
+            results = [self._labels().take(codes), *chances]
+        if whole is not chunk:
+            places = np.where(present, np.cumsum(present) - 1, -1)
+            results = [pd.api.extensions.take(own, places, allow_fill=True) for own in results]
+        frame = self._frame(results, chunk.source, chunk.first_row, chunk.ids)
+        return frame, Counts(len(chunk), len(chunk) - len(whole), self._new_levels(whole))
+
+    def meta(self, id_dtype: Any) -> pd.DataFrame:
+        """A result with no rows."""
+        results: list[Any] = [np.empty(0)] * (len(self.columns) - 2)
+        if self.schema.classes is not None:
+            results[0] = self._labels()[:0]
+        return self._frame(results, "-", 0, pd.array([], dtype=id_dtype))
+
+    def _labels(self) -> Any:
+        """The classes in a type of their own kind that can also hold a null."""
+        return pd.array(list(self.schema.classes or ()))
+
+    def _frame(self, results: list[Any], source: str, first_row: int, ids: Any) -> pd.DataFrame:
+        n_rows = len(results[0])
+        sources = pd.Categorical.from_codes(np.zeros(n_rows, np.int8), [source])
+        values = [*results, sources, first_row + np.arange(n_rows)]
+        columns = {} if self.id_column is None else {self.id_column: ids}
+        return pd.DataFrame(columns | dict(zip(self.columns, values, strict=True)), copy=False)
+
+    def _new_levels(self, chunk: Chunk) -> Counter[str]:
+        features = zip(self.schema.layout.coded, chunk.coded, self.schema.levels, strict=True)
+        return +Counter(
+            {
+                name: int(column.recode(dict.fromkeys(levels, 0), unknown=1).sum())
+                for name, column, levels in features
+            }
+        )
