@@ -94,10 +94,10 @@ class StreamingModel(LinearModel):
         assert stream.schema is not None
         assert stream.fit is not None
         assert stream.reservoir is not None
-        alpha = streams.current_alpha(stream, settings)
+        alpha = stream.current_alpha(settings)
         if stream.earlier_theta is None:  # until then, the ordinary fit's sample is the better one
             sample = stream.reservoir.sample(stream.schema, stream.n_rows)
             self._judge = calibrate(sample, stream.fit, loss=settings.loss, penalised=alpha > 0)
         self._describe_columns(stream.schema)
-        self._adopt(stream.fit, settings, alpha)
+        self._adopt(replace(stream.fit, n_blocks=None, rounds_seed=None), settings, alpha)
         self.n_rows_, self.n_passes_, self.n_iter_ = stream.n_rows, 1, stream.n_batches

@@ -6,6 +6,7 @@ good rows' loss in a pool, whose minimum is the model. If an anchor shows that t
 around the wrong model, as after a bad first batch, the pool starts again from the reservoir.
 """
 
-from dask_mom._solvers.stream.advance import Options, Stream, advance, check_size, current_alpha
+from dask_mom._solvers.stream.advance import advance
+from dask_mom._solvers.stream.state import Options, Stream, check_size
 
-__all__ = ["Options", "Stream", "advance", "check_size", "current_alpha"]
+__all__ = ["Options", "Stream", "advance", "check_size"]

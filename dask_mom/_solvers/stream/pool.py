@@ -1,4 +1,4 @@
-"""The batches' losses as quadratics, of which the median rejects some and the rest are pooled."""
+"""The batches' losses, of which the median rejects some and the rest are pooled."""
 
 from __future__ import annotations
 
@@ -6,84 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_mom._schema.rows import Rows
-from dask_mom._solvers.problem import Rule
+from dask_mom._solvers.stream.quadratic import Quadratic
 from dask_mom._stored import stored
 
+WINDOW = 15  # batches that vote on each other; fewer where their matrices are large
 _FAR = 3.0  # times the median batch's distance from the median
 _MIN_VOTERS = 3
-
-
-@stored("quadratic")
-@dataclass(frozen=True)
-class Quadratic:
-    """Some rows' loss near the model; its gradient is ``hessian @ theta.ravel() - pull``."""
-
-    hessian: np.ndarray
-    pull: np.ndarray
-    counts: np.ndarray  # rows; kept rows; their weight; their squared slopes; their curvature
-    classes: np.ndarray  # rows of each class; empty for a regression
-
-    @classmethod
-    def of(
-        cls, rows: Rows, rule: Rule, theta: np.ndarray, expansion: np.ndarray | None = None
-    ) -> Quadratic:
-        slope, curvature, kept = rule.terms(rows, theta)
-        times = np.ones(len(rows)) if expansion is None else expansion
-        squares = times @ (slope**2).reshape(len(rows), -1).sum(axis=1)
-        slope, curvature = (slope.T * times).T, (curvature.T * times).T
-        bend = curvature if curvature.ndim == 1 else np.einsum("ijj->i", curvature)
-        used = np.flatnonzero(slope.reshape(len(rows), -1).any(axis=1) | (bend != 0))
-        inner = rows.take(used)  # the others may hold values that overflow
-        hessian = inner.gram(curvature[used])
-        pull = hessian @ theta.ravel() - inner.tdot(slope[used]).ravel()
-        counts = [times.sum(), times @ kept, rows.weigh(times) @ kept, squares, bend.sum()]
-        classes = np.array(
-            [times @ (rows.target == k) for k in range(len(rows.schema.classes or ()))]
-        )
-        return cls(hessian, pull, np.array(counts), classes)
-
-    def __add__(self, other: Quadratic) -> Quadratic:
-        return Quadratic(
-            self.hessian + other.hessian,
-            self.pull + other.pull,
-            self.counts + other.counts,
-            self.classes + other.classes,
-        )
-
-    def __mul__(self, factor: float) -> Quadratic:
-        return Quadratic(
-            factor * self.hessian, factor * self.pull, factor * self.counts, factor * self.classes
-        )
-
-    def gradient(self, theta: np.ndarray) -> np.ndarray:
-        return self.hessian @ theta.ravel() - self.pull
-
-    def rebased(self, change: np.ndarray, reweight: float) -> Quadratic:
-        """For the design matrix ``A @ change``, and weights `reweight` times as large."""
-        return Quadratic(
-            reweight * change.T @ self.hessian @ change,
-            reweight * change.T @ self.pull,
-            self.counts * [1, 1, reweight, reweight**2, reweight],
-            self.classes,
-        )
-
-    @property
-    def n_rows(self) -> float:
-        return float(self.counts[0])
-
-    @property
-    def n_kept(self) -> float:
-        return float(self.counts[1])
-
-    @property
-    def weight(self) -> float:
-        return float(self.counts[2])
-
-    @property
-    def dispersion(self) -> float:
-        """The factor from the inverse Hessian to the covariance: a regression's noise variance."""
-        return float(self.counts[3] / self.counts[4]) if self.counts[4] > 0 else 0.0
 
 
 @stored("pool")
@@ -93,20 +21,27 @@ class Pool:
 
     settled: Quadratic
     recent: tuple[Quadratic, ...]  # the newest last; empty ones fill it at first
+    runs: tuple[tuple[int, int], ...]  # the range of batch numbers that each of those holds
     n_rejected: float = 0.0  # rows of the batches that were rejected for good
 
     @classmethod
     def of(cls, settled: Quadratic) -> Pool:
-        window = int(np.clip(2**21 // settled.hessian.size, _MIN_VOTERS, 15))
-        return cls(settled, (settled * 0.0,) * window)
+        window = int(np.clip(2**21 // settled.hessian.size, _MIN_VOTERS, WINDOW))
+        return cls(settled, (settled * 0.0,) * window, ((0, 0),) * window)
 
-    def add(self, batch: Quadratic, theta: np.ndarray) -> Pool:
+    def add(self, batch: Quadratic, run: range, theta: np.ndarray) -> Pool:
         if 0 < self.recent[-1].n_rows < self._votable:
-            return replace(self, recent=(*self.recent[:-1], self.recent[-1] + batch))
-        oldest, recent = self.recent[0], (*self.recent[1:], batch)
+            recent = (*self.recent[:-1], self.recent[-1] + batch)
+            return replace(
+                self, recent=recent, runs=(*self.runs[:-1], (self.runs[-1][0], run.stop))
+            )
+        oldest = self.recent[0]
+        moved = replace(
+            self, recent=(*self.recent[1:], batch), runs=(*self.runs[1:], (run.start, run.stop))
+        )
         if self._rejected(theta)[0]:
-            return Pool(self.settled, recent, self.n_rejected + oldest.n_rows)
-        return Pool(self.settled + oldest, recent, self.n_rejected)
+            return replace(moved, n_rejected=self.n_rejected + oldest.n_rows)
+        return replace(moved, settled=self.settled + oldest)
 
     def total(self, theta: np.ndarray) -> tuple[Quadratic, int]:
         """The sum over the accepted batches, and how many rows were set aside in all."""
@@ -115,9 +50,14 @@ class Pool:
             total, aside = (total, aside + batch.n_rows) if rejected else (total + batch, aside)
         return total, round(aside + total.n_rows - total.n_kept)
 
+    def outvoted(self, theta: np.ndarray) -> list[range]:
+        """The recent batches that the others reject. Those that the anchor rejects are not among
+        them: if they go on, they must be able to overturn it."""
+        return [range(*self.runs[i]) for i in np.flatnonzero(self._outvoted(theta))]
+
     def rebased(self, change: np.ndarray, reweight: float) -> Pool:
         recent = tuple(batch.rebased(change, reweight) for batch in self.recent)
-        return Pool(self.settled.rebased(change, reweight), recent, self.n_rejected)
+        return replace(self, settled=self.settled.rebased(change, reweight), recent=recent)
 
     @property
     def _votable(self) -> int:
@@ -125,15 +65,17 @@ class Pool:
         return max(100, 2 * len(self.settled.pull))
 
     def _rejected(self, theta: np.ndarray) -> np.ndarray:
-        sizes = np.array([batch.n_rows for batch in self.recent])
-        kept = np.array([batch.n_kept for batch in self.recent])
-        rejected = (sizes >= self._votable) & (kept < sizes / 2)
-        voters = np.flatnonzero((sizes >= self._votable) & ~rejected)
+        misfit = [b.n_rows >= self._votable and b.n_kept < b.n_rows / 2 for b in self.recent]
+        return self._outvoted(theta) | misfit
+
+    def _outvoted(self, theta: np.ndarray) -> np.ndarray:
+        voters = np.flatnonzero([2 * b.n_kept >= b.n_rows >= self._votable for b in self.recent])
         # Where most batches lack a class the stream is sorted, and honest batches differ.
         mixed = sum(self.recent[i].classes.all() for i in voters) > len(voters) / 2
+        outvoted = np.zeros(len(self.recent), dtype=bool)
         if len(voters) >= _MIN_VOTERS and mixed:
-            rejected[voters] = _far([self.recent[i] for i in voters], theta)
-        return rejected
+            outvoted[voters] = _far([self.recent[i] for i in voters], theta)
+        return outvoted
 
 
 def _far(batches: list[Quadratic], theta: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_mom._schema.chunk import Chunk, Coded, Label, Layout
+from dask_mom._schema.chunk import Coded, Label, Layout
 from dask_mom._schema.draw import MAX_ROWS, Drawn, Sampling
 from dask_mom._schema.learn import ClassWeight, in_key_order, learn_schema
 from dask_mom._schema.rows import encode
@@ -31,11 +31,12 @@ def surveyor_for(layout: Layout, seed: int) -> Surveyor:
 class Reservoir:
     layout: Layout
     tally: Tally
-    drawn: Drawn
+    drawn: Drawn  # a row's part is the number of its batch
 
     @classmethod
-    def of(cls, layout: Layout, earlier: Reservoir | None, batch: Survey) -> Reservoir:
-        tally, runs = batch.tally, batch.drawn
+    def of(cls, layout: Layout, earlier: Reservoir | None, batch: Survey, number: int) -> Reservoir:
+        tally = batch.tally
+        runs = [replace(r, origins=r.origins * [0, 1, 1] + [number, 0, 0]) for r in batch.drawn]
         if earlier is not None:
             tally, runs = earlier.tally + tally, [earlier.drawn, *runs]
         tally.check_limits(layout)
@@ -52,22 +53,36 @@ class Reservoir:
             return self
         rows = self.drawn.chunk.take(np.arange(len(unseen)) % len(self.drawn))
         rows = replace(rows, target=Coded(np.arange(len(unseen), dtype=np.int32), unseen))
-        return Reservoir.of(self.layout, self, surveyor_for(self.layout, 0).measure(rows, (0, 0)))
+        survey = surveyor_for(self.layout, 0).measure(rows, (0, 0))
+        return Reservoir.of(self.layout, self, survey, 0)
+
+    def without(self, batches: Sequence[range]) -> Reservoir:
+        """Less the rows of these batches, unless a class would go with them."""
+        gone = np.isin(self.drawn.origins[:, 0], [number for run in batches for number in run])
+        target = self.drawn.chunk.target
+        classes = target.codes if isinstance(target, Coded) else np.zeros(len(gone))
+        if not gone.any() or not np.isin(classes[gone], classes[~gone]).all():
+            return self
+        return replace(self, drawn=self.drawn.take(np.flatnonzero(~gone)))
+
+    def batches(self) -> np.ndarray:
+        """The number of each row's batch, in the order of `sample`."""
+        return self._ordered()[0].origins[:, 0]
 
     def schema(self, fit_intercept: bool, class_weight: ClassWeight) -> Schema:
-        chunk, n_uniform, _ = self._ordered()
-        return learn_schema(self.tally, chunk, n_uniform, self.layout, fit_intercept, class_weight)
+        drawn, n_uniform, _ = self._ordered()
+        return learn_schema(
+            self.tally, drawn.chunk, n_uniform, self.layout, fit_intercept, class_weight
+        )
 
     def sample(self, schema: Schema, n_rows: int | None = None) -> Sample:
         """As a sample of `n_rows` rows; by default as a whole table, which needs no pass."""
-        chunk, n_uniform, expansion = self._ordered()
-        m, n_rows = len(chunk), n_rows or len(chunk)
+        drawn, n_uniform, expansion = self._ordered()
+        chunk, m, n_rows = drawn.chunk, len(drawn), n_rows or len(drawn)
         expansion = expansion * (n_rows / expansion.sum())
         return Sample(
             encode(chunk, schema), n_uniform, expansion, np.zeros(m, int), np.arange(m), n_rows
         )
 
-    def _ordered(self) -> tuple[Chunk, int, np.ndarray]:
-        sampling = surveyor_for(self.layout, 0).sampling
-        drawn, n_uniform, expansion = in_key_order(self.drawn, sampling, self.tally)
-        return drawn.chunk, n_uniform, expansion
+    def _ordered(self) -> tuple[Drawn, int, np.ndarray]:
+        return in_key_order(self.drawn, surveyor_for(self.layout, 0).sampling, self.tally)
