@@ -132,7 +132,9 @@ def _blocks(header: Header, options: CsvOptions) -> Any:
         column_names=header.names,
         encoding=options.encoding,
     )
-    parsing = csv.ParseOptions(header.sep, newlines_in_values=True, invalid_row_handler=on_uneven)
+    parsing = csv.ParseOptions(
+        delimiter=header.sep, newlines_in_values=True, invalid_row_handler=on_uneven
+    )
     as_text = csv.ConvertOptions(column_types=dict.fromkeys(header.names, pa.string()))
     if not header.has_rows:
         return

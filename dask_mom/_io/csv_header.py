@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from dask_mom._errors import DataError
 from dask_mom._io.csv_cells import CsvOptions, option
-from dask_mom._io.listing import endings
+from dask_mom._io.listing import endings, separator_of
 from dask_mom._io.location import Location
 from dask_mom._io.plan import refuse_repeats, refuse_width
 
@@ -50,7 +50,7 @@ def wrong_encoding(location: Location, options: CsvOptions, guess: str = "cp1252
 
 
 def read_header(location: Location, options: CsvOptions) -> Header:
-    sep = options.sep or ("\t" if endings(location.name)[0] in (".tsv", ".tab") else ",")
+    sep = options.sep or separator_of(location.name)
     with location.reading(*DAMAGE):
         lines = _first_lines(location, options)[options.skip_rows :]
         reader = csv.reader(lines, delimiter=sep)

@@ -39,6 +39,10 @@ def format_of(name: str) -> str | None:
     return _ENDINGS.get(endings(name)[0])
 
 
+def separator_of(name: str) -> str:
+    return "\t" if endings(name)[0] in (".tsv", ".tab") else ","
+
+
 def natural(name: str) -> list[Any]:
     """A sort key that puts part.2 before part.10."""
     return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", name))]
@@ -46,7 +50,7 @@ def natural(name: str) -> list[Any]:
 
 def for_each(function: Callable[[Location], T], files: Sequence[Location]) -> list[T]:
     """Remote files are asked together, as each answer takes a round trip."""
-    if files[0].local:
+    if not files or files[0].local:
         return [function(file) for file in files]
     with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
         return list(pool.map(function, files))
@@ -64,7 +68,8 @@ class Listing:
             raise DataError("The list of files is empty.")
         self.files: list[Location] = []
         self.keys: list[dict[str, str | None]] = []
-        formats = {self._add(Location.of(path, options), format) for path in paths}
+        self.roots = [Location.of(path, options) for path in paths]
+        formats = {self._add(root, format) for root in self.roots}
         if len(formats) > 1:
             raise DataError(f"The files are of several formats: {', '.join(sorted(formats))}.")
         self.format = formats.pop()
@@ -80,7 +85,7 @@ class Listing:
             )
             kinds: dict[str, list[Location]] = {}
             for path in sorted(found, key=natural):
-                if path == base or _visible(path[len(base) :]):
+                if path == base or visible(path[len(base) :]):
                     entry = replace(root, path=path, name=_name(root, base, path, pattern))
                     for file, kind in _expand(entry, found[path]["type"] == "directory", format):
                         kinds.setdefault(kind, []).append(file)
@@ -102,7 +107,7 @@ def _name(root: Location, base: str, path: str, pattern: bool) -> str:
     return public(folder + path[len(base) :].lstrip("/"))
 
 
-def _visible(relative: str) -> bool:
+def visible(relative: str) -> bool:
     """Writers mark what is not data, such as _SUCCESS or unfinished work, with a prefix."""
     return not any(part.startswith(("_", ".")) and "=" not in part for part in relative.split("/"))
 
@@ -119,7 +124,7 @@ def _expand(entry: Location, folder: bool, format: str | None) -> list[tuple[Loc
             f"{entry.name} is a Delta table, whose folder also holds deleted rows. Export it, or "
             "pass the list of its current files."
         )
-    names = sorted(filter(_visible, inside), key=natural)
+    names = sorted(filter(visible, inside), key=natural)
     known = [(entry / name, kind) for name in names if (kind := format_of(name))]
     bare = [entry / name for name in names if not endings(name)[0]]  # as Hive writes them
     kind = format or format_of(entry.name) or ""

@@ -20,6 +20,7 @@ _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|sas|connection", re.IGNORECASE)
 # A shorter value would blank out ordinary words.
 _SHORTEST_SECRET = 4
+_LONGEST_STEM = 200  # leaves room for an ending within a file name's 255 bytes
 
 
 def public(url: PathLike) -> str:
@@ -61,6 +62,11 @@ class Location:
         path, name = (f"{parent.rstrip('/')}/{child}" for parent in (self.path, self.name))
         return replace(self, path=path, name=name)
 
+    def sibling(self, ending: str) -> Location:
+        """A hidden name beside this one, for unfinished work. Messages still name this one."""
+        parent, _, name = self.path.rpartition("/")
+        return replace(self, path=f"{parent}/.{name[:_LONGEST_STEM]}{ending}")
+
     def scrub(self, text: str) -> str:
         for secret in self.secrets:
             if len(secret) >= _SHORTEST_SECRET:
@@ -91,6 +97,18 @@ class Location:
                 raise DataError(f"{self.name} is damaged or cannot be parsed: {cause}") from None
             kind = PermissionError if isinstance(error, PermissionError) else AccessError
             raise kind(f"Cannot access {self.name}: {cause}") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Name this file in any failure to write it."""
+        try:
+            yield
+        except (DataError, AccessError, MemoryError, ImportError):
+            raise
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            kind = PermissionError if isinstance(error, PermissionError) else AccessError
+            raise kind(f"Cannot write {self.name}: {self.scrub(str(cause))}") from None
 
     def open(self) -> Any:
         """An Arrow file to read from. Remote reads fetch just the bytes that are asked for."""

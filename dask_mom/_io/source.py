@@ -33,7 +33,7 @@ class Source:
     id_dtype: Any = None  # the pandas dtype of the chunks' IDs, where an ID column was asked for
     divisions: tuple[Any, ...] | None = None  # the index at the parts' edges, as Dask states it
     frame: Any = None  # a Dask frame that holds every needed column, and the plan that reads it
-    files: tuple[Any, ...] = ()  # the Locations that are read, which no output may replace
+    files: tuple[Any, ...] = ()  # the Locations of the files read, and of their folders or globs
 
     @property
     def in_memory(self) -> bool:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dask_mom._io.columns import Column, kind_of
 from dask_mom._io.listing import Listing
-from dask_mom._io.location import Location, PathLike
+from dask_mom._io.location import PathLike
 from dask_mom._io.plan import Plan, Request, choose_features, listed, make_plan, require
 from dask_mom._io.sides import Sides, is_a, pair
 from dask_mom._io.source import Source
@@ -64,10 +64,10 @@ def read_table(
     if is_a(path, "zarr", "Group", "Array"):
         from dask_mom._io.zarr_tables import ZarrStorage
 
-        return Table(ZarrStorage([(path, None)]), (), columns)
+        return Table(ZarrStorage([(path, None)]), None, columns)
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     listing = Listing(paths, format, storage_options)
-    return Table(_storage(listing, csv_options or {}), listing.files, columns)
+    return Table(_storage(listing, csv_options or {}), listing, columns)
 
 
 def _storage(listing: Listing, csv_options: Mapping[str, Any]) -> Storage:
@@ -99,9 +99,11 @@ class Table:
     """
 
     def __init__(
-        self, storage: Storage, files: Sequence[Location], columns: Sequence[str] | None
+        self, storage: Storage, listing: Listing | None, columns: Sequence[str] | None
     ) -> None:
-        self._storage, self._files = storage, tuple(files)
+        self._storage = storage
+        self._files = tuple(listing.files) if listing else ()
+        self._inputs = (*self._files, *listing.roots) if listing else ()
         self._names, self._hidden = storage.names, storage.hidden
         if columns is not None:
             self._names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
@@ -153,7 +155,7 @@ class Table:
             counts = sizes or [sum(batch.n_rows for batch in unit.batches()) for unit in units]
             parts = pair(parts, counts, sides, request.classes)
         n_rows = None if sizes is None else sum(sizes)
-        source = Source(layout, parts, "table", n_rows, sizes, files=self._files)
+        source = Source(layout, parts, "table", n_rows, sizes, files=self._inputs)
         id_dtype = None if id_type is None else _to_pandas(pa.nulls(0), id_type).dtype
         return replace(source, id_dtype=id_dtype, divisions=_divisions(sizes))
 

@@ -17,6 +17,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from dask_mom._errors import DataError
 from dask_mom._io.columns import Column, as_column
+from dask_mom._io.destination import OWN
 from dask_mom._io.listing import natural
 from dask_mom._io.location import Location
 from dask_mom._io.matrices import as_matrix
@@ -24,8 +25,6 @@ from dask_mom._io.plan import Request, refuse_repeats, refuse_width, require
 from dask_mom._io.storage import Batch, Types
 from dask_mom._io.zarr_arrays import DAMAGE, Decoded, row_edges
 
-#: The attribute of a group that this package wrote; it holds the table's Arrow schema.
-OWN = "dask_mom"
 #: The subgroup of such a group that marks nulls, for the columns whose type has no NaN.
 NULLS = "_nulls"
 

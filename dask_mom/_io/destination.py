@@ -1,0 +1,143 @@
+"""Where an output may go, and how one file takes the place of another."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fsspec.utils import glob_translate
+
+from dask_mom._errors import DataError
+from dask_mom._io.listing import endings, format_of, visible
+from dask_mom._io.location import Location, PathLike
+
+#: The attribute of a zarr group that this package wrote; it holds the table's Arrow schema.
+OWN = "dask_mom"
+#: Marks a folder as this package's while a zarr group is being moved into it.
+UNFINISHED = ".dask_mom"
+
+
+def locate_output(
+    path: PathLike,
+    inputs: Iterable[Location | PathLike] = (),
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    table: bool = False,
+) -> Location:
+    """The location of an output, unless writing there would destroy or pollute something.
+
+    `inputs` are files, folders and globs that are read. A `table` needs a known ending.
+    """
+    output = Location.of(path, storage_options)
+    output = replace(output, path=output.identity if output.local else output.path.rstrip("/"))
+    folder_wanted = table and table_format(output) == "zarr"
+    for read in inputs:
+        known = read if isinstance(read, Location) else Location.of(read, storage_options)
+        _refuse_overlap(output, known)
+    with output.writing():
+        if output.fs.exists(output.path):
+            _refuse_replacing(output, folder_wanted)
+    return output
+
+
+def check_output(
+    path: PathLike,
+    inputs: Iterable[Location | PathLike] = (),
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    table: bool = False,
+) -> None:
+    """Raise now whatever writing this output would raise after a long fit."""
+    output = locate_output(path, inputs, storage_options, table=table)
+    with output.writing():
+        if output.local:
+            tempfile.TemporaryFile(dir=next(filter(Path.exists, Path(output.path).parents))).close()
+        else:
+            probe = output.sibling(".probe").path
+            output.fs.pipe_file(probe, b"")
+            output.fs.rm_file(probe)
+
+
+def table_format(output: Location) -> str:
+    format = format_of(output.name)
+    if format is None or (format != "csv" and endings(output.name)[1]):
+        raise DataError(f"The output {output.name} must end in .parquet, .zarr or .csv.")
+    return format
+
+
+def _refuse_overlap(output: Location, read: Location) -> None:
+    own, other = output.identity, read.identity.rstrip("/")
+    if f"{other}/".startswith(f"{own}/"):
+        raise DataError(f"The output {output.name} would replace the input {read.name}.")
+    inside = own.startswith(f"{other}/") and format_of(own) and visible(own[len(other) :])
+    matched = re.search(r"[*?[]", other) and re.match(glob_translate(other), own)
+    if inside or (matched and visible(os.path.basename(own))):
+        raise DataError(
+            f"The output {output.name} lies within the input {read.name}, and the next run would "
+            "read it as data. Write it elsewhere."
+        )
+
+
+def _refuse_replacing(output: Location, folder_wanted: bool) -> None:
+    if not output.fs.isdir(output.path):
+        if folder_wanted or (output.local and not os.path.isfile(output.path)):
+            wanted = "a zarr group" if folder_wanted else "an ordinary file"
+            raise DataError(f"The output {output.name} exists, and is not {wanted}.")
+    elif not (folder_wanted and _is_own(output)):
+        raise DataError(
+            f"The output {output.name} is a folder that dask_mom did not write. Remove it, or "
+            "choose another name."
+        )
+
+
+def _is_own(folder: Location) -> bool:
+    names = {os.path.basename(path) for path in folder.fs.ls(folder.path, detail=False)}
+    return not names or UNFINISHED in names or OWN in group_metadata(folder).get("attributes", {})
+
+
+def group_metadata(folder: Location) -> dict[str, Any]:
+    """The content of a zarr group's top file; nothing where there is none."""
+    try:
+        return json.loads(folder.fs.cat_file((folder / "zarr.json").path))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+@contextlib.contextmanager
+def replacing(file: Location, draft: Location) -> Iterator[Any]:
+    """A stream whose bytes become `file` if the context ends well, and otherwise vanish.
+
+    A local file is written as `draft` and renamed. An upload is invisible until it is completed.
+    """
+    if not file.local:
+        stream = file.fs.open(file.path, "wb", autocommit=False)
+        try:
+            yield stream
+            stream.close()
+        except BaseException:
+            with contextlib.suppress(Exception):
+                stream.close()
+                stream.discard()
+            raise
+        stream.commit()
+        return
+    os.makedirs(os.path.dirname(file.path), exist_ok=True)
+    try:
+        with open(draft.path, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(file.path, draft.path)
+        os.replace(draft.path, file.path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft.path)
