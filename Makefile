@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
 .PHONY: test test-oldest lint demo bench
 
-test: $(VENV)/.with-test
+test: $(VENV)/.with-test $(VENV)/crds
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The same tests on the lowest versions that pyproject.toml allows.
@@ -28,6 +28,10 @@ bench: $(VENV)/.with-bench
 $(VENV)/.with-%: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable ".[$*]"
 	touch $@
+
+# Only its schemas are needed. Installed, it would hook into every `dask` command.
+$(VENV)/crds: | $(BIN)/uv
+	$(INSTALL) --no-deps --target $@ dask-kubernetes==2026.3.0
 
 # pip spends many minutes on matching s3fs with moto's boto3; uv takes seconds.
 $(BIN)/uv:

@@ -22,6 +22,7 @@ from dask_mom._stored import stored
 MAX_ROWS, MIN_ROWS = 2**15, 2**10
 MAX_VALUES = 2**23  # 64 MiB: what a small worker can spare
 STRATUM_ROWS = 128
+_SALT = 0x6D6F6D  # or the keys would be the very numbers that default_rng(seed) gave a user's table
 
 
 @stored("drawn")
@@ -89,7 +90,7 @@ class Sampling:
             np.maximum.at(rates, rows, column_rates[x.indices] * (x.data != 0))
 
     def draw(self, chunk: Chunk, tally: Tally, seed: int, part: int, piece: int) -> Drawn:
-        keys = np.random.default_rng([seed, part, piece]).random(len(chunk))
+        keys = np.random.default_rng([seed, part, piece, _SALT]).random(len(chunk))
         rows = np.flatnonzero(keys < self.rates(chunk, keys, tally))
         origins = np.column_stack([np.full(len(rows), part), np.full(len(rows), piece), rows])
         return Drawn(chunk.take(rows), keys[rows], origins)

@@ -34,9 +34,12 @@ ESTIMATORS = [
     MOMMetricLearner(max_iter=10),
 ]
 VOTE = "a weight scales a row's loss, not its vote, so it is not the same as repeating the row"
+NO_SHARE = "the check's blobs are clean, and the threshold is never a preset share of the rows"
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": VOTE,
     "check_sample_weight_equivalence_on_sparse_data": VOTE,
+    "check_outliers_fit_predict": NO_SHARE,
+    "check_outliers_train": NO_SHARE,
 }
 PAIRS = [(MOMRegressor, linear_data), (MOMClassifier, logistic_data)]
 

@@ -104,3 +104,9 @@ def test_an_id_column_is_refused_by_name(n, message):
 def test_too_many_classes_are_refused():
     with pytest.raises(DataError, match="limit for classes"):
         scan(np.ones((MAX_CLASSES + 1, 1)), np.arange(MAX_CLASSES + 1), classes=True)
+
+
+def test_the_sample_is_independent_of_a_table_made_with_the_same_seed():
+    column = np.random.default_rng(0).random((100_000, 1))
+    with scanned(open_source(column), seed=0, keep=False) as table:
+        assert table.sample.uniform().numeric.mean() == pytest.approx(0.5, abs=0.01)
