@@ -12,6 +12,7 @@ import click
 import dask
 from dask.utils import parse_bytes
 
+from dask_mom._config import setting
 from dask_mom._errors import ClusterError
 from dask_mom._estimators.progress import showing_progress
 from dask_mom._events import emit
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 def check_cluster(given: Mapping[str, Any]) -> None:
     if given["workers"] and given["scheduler"]:
         raise click.UsageError("--workers starts a cluster, so it does not go with --scheduler.")
+    if given["wait_for_workers"] and not _address(given):
+        raise click.UsageError("--wait-for-workers needs --scheduler.")
     if (limit := given["memory_limit"]) is None:
         return
     if not given["workers"]:
@@ -38,7 +41,7 @@ def check_cluster(given: Mapping[str, Any]) -> None:
 @contextmanager
 def running(given: Mapping[str, Any]) -> Iterator[None]:
     """Inside, the library computes where the options say, and a terminal shows its progress."""
-    address = given["scheduler"] or dask.config.get("scheduler-address", None)
+    address = _address(given)
     with ExitStack() as stack:
         if sys.stderr.isatty():
             stack.enter_context(showing_progress())
@@ -47,8 +50,14 @@ def running(given: Mapping[str, Any]) -> Iterator[None]:
             address = stack.enter_context(_local_cluster(given))
         if address:
             emit("connect")
-            stack.enter_context(_connect(address))
+            client = stack.enter_context(_connect(address))
+            if n_workers := given["wait_for_workers"]:
+                client.wait_for_workers(n_workers, timeout=setting("stall-timeout"))
         yield
+
+
+def _address(given: Mapping[str, Any]) -> Any:
+    return given["scheduler"] or dask.config.get("scheduler-address", None)
 
 
 def _local_cluster(given: Mapping[str, Any]) -> LocalCluster:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import click
 
 from dask_mom._cli.options import CSV, flag
-from dask_mom._errors import DataError
 from dask_mom._io.csv_cells import CsvOptions
 from dask_mom._io.destination import check_output
 from dask_mom._io.listing import format_of
 from dask_mom._io.location import Location, public
 from dask_mom._io.table import Table, read_table
+
+_OUTPUTS = ("output", "report", "save_model")
 
 
 class Files:
@@ -27,8 +24,7 @@ class Files:
         self._given, self._writes_table = given, writes_table
         self.storage_options = {k: v for each in given["storage_options"] for k, v in each.items()}
         self._csv_options = {name: given[name] for name in CSV.names if given[name] is not None}
-        self._outputs = {n: given[n] for n in ("output", "report", "save_model") if n in given}
-        self._outputs = {name: path for name, path in self._outputs.items() if path is not None}
+        self._outputs = {name: given[name] for name in _OUTPUTS if given.get(name) is not None}
         if not all([*given["data"], *self._outputs.values(), given.get("model") != ""]):
             raise click.UsageError("A path is empty. Is a shell variable not set?")
         if writes_table and format_of(public(given["output"])) is None:
@@ -62,21 +58,7 @@ class Files:
         taken: dict[str, str] = {}
         for name, path in self._outputs.items():
             is_table = self._writes_table and name == "output"
-            output = check_output(path, inputs, self.storage_options, table=is_table)
-            if (other := taken.setdefault(output.identity, name)) != name:
+            place = Location.of(path, self.storage_options).identity
+            if (other := taken.setdefault(place, name)) != name:
                 raise click.UsageError(f"{flag(other)} and {flag(name)} name the same file.")
-            _check_writable(output)
-
-
-def _check_writable(output: Location) -> None:
-    if output.local:
-        folder = next(folder for folder in Path(output.path).parents if os.path.lexists(folder))
-        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-            raise DataError(f"Cannot write {output.name}: {folder} is not a writable folder.")
-        return
-    # Object storage tells whether it takes a write only when it is given one.
-    trial = output.sibling(f".{uuid4().hex}.trial")
-    with output.writing():
-        output.fs.pipe_file(trial.path, b"")
-    with suppress(OSError):  # a role may be allowed to write, and not to delete
-        output.fs.rm_file(trial.path)
+            check_output(path, inputs, self.storage_options, table=is_table)

@@ -35,7 +35,7 @@ def fit(given: Given) -> Outcome:
     table = files.read()
     files.check_outputs(table)
     arguments = models.prepare(model, table, files, given)
-    with running(given):
+    with running(given), models.suggesting_task(files, given):
         model.fit(table, **arguments)
         summary = model.summary()
         save(model, given["output"], storage_options=files.storage_options)
@@ -84,7 +84,7 @@ def screen(given: Given) -> Outcome:
         model = models.load_model(given, files, needs="screen")
         _check_columns(model, table, given)
     arguments = {} if saved else models.prepare(model, table, files, given)
-    with running(given):
+    with running(given), models.suggesting_task(files, given):
         if not saved:
             model.fit(table, **arguments)
         digest = _screen(model, table, files, given)

@@ -20,7 +20,10 @@ _SECRETS = (
     re.compile(r"://[^?]*\?(.*=.*)"),  # its query, which may be a signature
 )
 _BOTH_SPELLINGS = re.compile(r"csv_options(?:=\{.*?\}|\[.*?\]) \((--[\w-]+(?: '.*?'| \d+)?)\)")
-_KEYWORD = re.compile(rf"(?<![\w'/=-])({'|'.join([*SETTINGS, 'missing'])})=(?:'(\w+)'|(\w+))")
+_KEYWORD = re.compile(
+    rf"(?<![\w'/=-])({'|'.join([*SETTINGS, 'missing'])})=(?:'(\w+)'|(\w+)\b(?!/))"
+)
+_LEAVE_OUT = re.compile(r"(?<=eave it out) (?:of|by naming) the features")
 
 
 class Censor:
@@ -55,6 +58,7 @@ def one_line(message: str) -> str:
     """A message of the library, with its settings spelled as options."""
     text = re.sub(r"\s*\n\s*", " ", message.strip())
     text = _KEYWORD.sub(_as_option, _BOTH_SPELLINGS.sub(r"\1", text))
+    text = _LEAVE_OUT.sub(" with --exclude", text)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
 
 

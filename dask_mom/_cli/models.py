@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -60,12 +61,30 @@ def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) ->
     elif excluded or given.get("id") is not None:
         features = [name for name in table.columns if name not in asked]
     if isinstance(weights := given["class_weight"], dict):
-        dtype = files.read([given["target"]]).to_dask().dtypes.iloc[0]
+        dtype = _target_type(files, given)
         model.class_weight = {_label(text, dtype): weight for text, weight in weights.items()}
     arguments = {"features": features}
     if given["target"] is not None:
         arguments |= {"y": given["target"], "sample_weight": given["weights"]}
     return arguments
+
+
+@contextmanager
+def suggesting_task(files: Files, given: Mapping[str, Any]) -> Iterator[None]:
+    """Text is not taken for classes unasked: it may be a numeric column with a word in it."""
+    try:
+        yield
+    except DataError as error:
+        target = given["target"]
+        about_target = target is not None and given["task"] is None and repr(target) in str(error)
+        if about_target and pd.api.types.is_string_dtype(_target_type(files, given)):
+            advice = "If the target holds labels, add --task classification."
+            raise DataError(f"{str(error).rstrip('.')}. {advice}") from error
+        raise
+
+
+def _target_type(files: Files, given: Mapping[str, Any]) -> Any:
+    return files.read([given["target"]]).to_dask().dtypes.iloc[0]
 
 
 def _label(text: str, dtype: Any) -> Any:

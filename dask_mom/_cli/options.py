@@ -136,6 +136,12 @@ RUNNING = _section(
         "DASK_SCHEDULER_ADDRESS, or else threads in this process",
         metavar="ADDRESS",
     ),
+    _option(
+        "--wait-for-workers",
+        Number(whole=True),
+        "Begin once the scheduler has this many.",
+        0,
+    ),
     _option("--workers", Number(whole=True, positive=True), "Start this many local workers."),
     _option("--memory-limit", str, "For each of --workers: 2GB, say.", metavar="SIZE"),
     # The program reads these two itself, since they also apply to a mistake in usage.

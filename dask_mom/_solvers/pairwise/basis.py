@@ -9,6 +9,7 @@ import numpy as np
 from dask_mom._errors import DataError
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.sample import Sample
+from dask_mom._solvers.pairwise.guard import Ball, typical
 
 #: The metric is learnt within at most this many principal directions.
 MAX_RANK = 256
@@ -24,9 +25,9 @@ class Points(NamedTuple):
     """Rows in the basis."""
 
     places: np.ndarray  # (n, k)
-    classes: np.ndarray  # (n,)
+    classes: np.ndarray  # (n,) integers
     weights: np.ndarray  # (n,)
-    trust: np.ndarray  # (n,) 1, or less for a far row, so that no row's gradient is unbounded
+    trust: np.ndarray  # (n,) from 1 down to 0, so that no row's gradient is unbounded
 
     def take(self, rows: np.ndarray) -> Points:
         return Points(*(field[rows] for field in self))
@@ -34,13 +35,25 @@ class Points(NamedTuple):
 
 class Basis(NamedTuple):
     theta: np.ndarray  # (width, k); the median row has about the length 1 in it
+    #: Rows outside any of these get no trust. Until they are known, trust falls with the length.
+    guards: tuple[Ball, ...] = ()
 
     def points(self, rows: Rows) -> Points:
         # The clip keeps squares finite, whatever a bad row holds.
         places = np.clip(rows.dot(self.theta), -1e100, 1e100)
-        lengths = np.einsum("ij,ij->i", places, places)
+        classes = rows.target.astype(np.intp)
+        if self.guards:
+            trust = np.prod([ball.holds(places, classes) for ball in self.guards], axis=0)
+        else:
+            trust = _FAR / np.maximum(np.einsum("ij,ij->i", places, places), _FAR)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        return Points(places, rows.target, weights, _FAR / np.maximum(lengths, _FAR))
+        return Points(places, classes, weights, trust)
+
+    def guarded(self, rows: Rows, factor: np.ndarray) -> Basis:
+        """A wrong value shows in the basis itself, and a wrong label in the metric of `factor`."""
+        places, classes, _, _ = self.points(rows)
+        metrics = np.eye(len(factor)), factor
+        return Basis(self.theta, tuple(Ball.fit(places, classes, each) for each in metrics))
 
 
 def find_basis(sample: Sample) -> Basis:
@@ -52,16 +65,11 @@ def find_basis(sample: Sample) -> Basis:
     centre = np.median(design, axis=0)
     design = np.clip(design - centre, -1e100, 1e100)
     lengths = np.einsum("ij,ij->i", design, design)
-    near = design[lengths <= _FAR * _typical(lengths)]
+    near = design[lengths <= _FAR * typical(lengths)]
     _, singular, axes = np.linalg.svd(near - near.mean(axis=0), full_matrices=False)
     variances = singular[:MAX_RANK] ** 2 / len(near)
     # With few rows per column, the short axes are noise, and must not be magnified.
     ridge = max(_RIDGE, near.shape[1] / len(near)) * variances.mean()
     slopes = axes[:MAX_RANK].T / np.sqrt(variances + (ridge or 1.0))
-    slopes /= np.sqrt(_typical(((near @ slopes) ** 2).sum(axis=1)))
+    slopes /= np.sqrt(typical(((near @ slopes) ** 2).sum(axis=1)))
     return Basis(np.vstack([slopes, -centre @ slopes]))
-
-
-def _typical(lengths: np.ndarray) -> float:
-    """The median without the zeros, which are most rows of a sparse table."""
-    return float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0

@@ -21,6 +21,7 @@ from dask_mom._stored import stored
 _BATCH_ROWS = 2048
 #: Epochs on a small table or on the sample; on a large table; on one after a start on the sample.
 _EPOCHS, _LARGE_EPOCHS, _WARM_EPOCHS = 250, 60, 4
+_START_EPOCHS = 50
 #: The first step, relative to the size of the metric's factor, from a cold and from a warm start.
 _COLD_STEP, _WARM_STEP = 0.2, 0.005
 
@@ -31,6 +32,7 @@ class Metric:
     theta: np.ndarray  # (width, k): maps rows to where the metric is Euclidean
     n_blocks: int
     n_iter: int  # epochs over all the rows
+    set_aside: float  # the share of the sample's rows that were found gross
     history: list[dict[str, Any]]
 
 
@@ -42,12 +44,19 @@ def learn_metric(
     max_iter: int | None,
     seed: int,
 ) -> Metric:
-    """With `n_blocks`, only the median block moves the metric. Without, the blocks are single
-    pairs, and all take part but those that the median one shows to be gross."""
+    """With `n_blocks`, only the median block moves the metric.
+
+    Without, a start on the sample takes single pairs as its blocks, and leaves out those far above
+    the median one. That would cut a clean tail short too, so it only serves to find the gross rows;
+    the descent proper is on all the others.
+    """
     basis, n_rows = find_basis(sample), sample.n_rows
     descent = _Descent(basis, loss, sample, seed, np.eye(basis.theta.shape[1]))
     table = OneChunk(sample.rows) if sample.complete else data
     small = n_rows <= _BATCH_ROWS
+    if n_blocks is None:
+        descent.run(None, None, _START_EPOCHS, _COLD_STEP)
+        descent.guard()
     if n_blocks is None and not small:
         descent.run(None, None, _EPOCHS, _COLD_STEP)
         epochs, step = max_iter or _WARM_EPOCHS, _WARM_STEP
@@ -56,7 +65,9 @@ def learn_metric(
     descent.run(table, n_blocks, epochs, step)
     # Rotating the factor keeps the metric, and puts the output's columns in order of spread.
     axes, spreads, _ = np.linalg.svd(descent.factor)
-    return Metric(basis.theta @ (axes * spreads), n_blocks or n_rows, epochs, descent.history)
+    set_aside = float(np.mean(descent.uniform.trust == 0))
+    theta = basis.theta @ (axes * spreads)
+    return Metric(theta, n_blocks or n_rows, epochs, set_aside, descent.history)
 
 
 @dataclass
@@ -72,6 +83,10 @@ class _Descent:
 
     def __post_init__(self) -> None:
         self.uniform: Points = self.basis.points(self.sample.uniform())
+
+    def guard(self) -> None:
+        self.basis = self.basis.guarded(self.sample.rows, self.factor)
+        self.uniform = self.basis.points(self.sample.uniform())
 
     def run(self, data: Data | None, n_blocks: int | None, epochs: int, first_step: float) -> None:
         """Without `data`, each epoch is on a batch of the sample."""
@@ -114,5 +129,5 @@ def _pooled(data: Data, epoch: Epoch, rng: np.random.Generator) -> tuple[float, 
     """The median comes from the sample, so the epoch is one pass, and a bad chunk has no say."""
     few = replace(epoch, n_rows=max(epoch.n_rows, _BATCH_ROWS // 2))
     median = float(np.median(epoch.pair_losses(few.draw_pairs(epoch.partners, rng))))
-    limit = median + epoch.loss.gross
+    limit = np.inf if epoch.basis.guards else median + epoch.loss.gross
     return median, data.reduce(partial(epoch.pooled_gradient, limit), stage="epoch")

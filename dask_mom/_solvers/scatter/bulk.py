@@ -9,7 +9,7 @@ import numpy as np
 from dask_mom._solvers.scatter.core import core_shape
 from dask_mom._solvers.scatter.measures import LENGTH, THRESHOLD, Gauge, chi_to_normal
 from dask_mom._solvers.scatter.shape import Shape
-from dask_mom._solvers.scatter.tails import Tails, fit_side, reach, trim
+from dask_mom._solvers.scatter.tails import Tails, fit_side, reach, trim, upper_curve
 
 _CORE_ROWS, _CORE_ROWS_PER_COLUMN = 4096, 20
 _REFITS = 4
@@ -100,9 +100,8 @@ def _reach_of(sizes: np.ndarray, z: float) -> float:
 
 def _upper_tail(values: np.ndarray) -> tuple[float, float, float]:
     """Centre, scale and bend; those of a standard normal if the tail is no heavier."""
-    centre, kept = trim(values)
-    above = kept[kept > centre] - centre
-    scale, bend = fit_side(above) if len(above) else (1.0, 0.0)
+    centre, scale, bend = upper_curve(values)
+    scale = scale or 1.0
     heavier = centre + reach(scale, bend, THRESHOLD) > THRESHOLD
     return (centre, scale, bend) if heavier else (0.0, 1.0, 0.0)
 

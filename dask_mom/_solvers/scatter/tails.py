@@ -141,6 +141,13 @@ def fit_side(distances: np.ndarray) -> tuple[float, float]:
     return float(np.quantile(ratios, 0.75) if bend else knots.sum() / curve.sum()), bend
 
 
+def upper_curve(values: np.ndarray) -> tuple[float, float, float]:
+    """The centre, and the scale and bend of the values above it, short of any break."""
+    centre, kept = trim(values)
+    above = kept[kept > centre] - centre
+    return centre, *(fit_side(above) if len(above) else (0.0, 0.0))
+
+
 def reach(scale: float, bend: float, z: float) -> float:
     """The distance from the centre that counts as `z` deviations."""
     return float(scale * (np.expm1(bend * z) / bend if bend else z))
