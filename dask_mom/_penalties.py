@@ -23,6 +23,10 @@ class ElasticNet:
     def __bool__(self) -> bool:
         return bool(self.l1.any() or self.l2.any())
 
+    def __mul__(self, factor: float) -> "ElasticNet":
+        """For a sum of losses, where `factor` is their total weight."""
+        return ElasticNet(factor * self.l1, factor * self.l2)
+
     def value(self, theta: np.ndarray) -> float:
         return float(np.sum(self.l1 * np.abs(theta.T) + 0.5 * self.l2 * theta.T**2))
 

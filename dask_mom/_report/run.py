@@ -35,6 +35,7 @@ def screen_table(
             screener.meta(source.id_dtype),
             output,
             storage_options=storage_options,
+            reduce=reduce_source,
             combine=Digest.merge,
         )
     if digest is None:

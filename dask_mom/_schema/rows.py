@@ -45,6 +45,10 @@ class Rows:
         """`values`, of shape (n,) or (n, k), times the rows' weights."""
         return values if self.weights is None else (values.T * self.weights).T
 
+    def level_numbers(self, feature: int) -> np.ndarray:
+        """Each row's place among a coded feature's levels."""
+        return np.maximum(self.slots[feature] - self.schema.level_starts[feature] + 1, 0)
+
     def dot(self, theta: np.ndarray) -> np.ndarray:
         """``A @ theta``, for `theta` of shape (width,) or (width, k)."""
         schema = self.schema

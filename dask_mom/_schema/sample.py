@@ -33,3 +33,15 @@ class Sample:
     def uniform(self, limit: int | None = None) -> Rows:
         """At most `limit` uniformly drawn rows."""
         return self.rows.take(slice(min(self.n_uniform, limit or self.n_uniform)))
+
+    def without(self, dropped: np.ndarray, n_rows: int) -> Sample:
+        """The sample of a table that has lost `n_rows` rows, those under the mask among them."""
+        kept = ~dropped
+        return Sample(
+            self.rows.take(kept),
+            int(kept[: self.n_uniform].sum()),
+            self.expansion[kept],
+            self.chunks[kept],
+            self.positions[kept],
+            self.n_rows - n_rows,
+        )

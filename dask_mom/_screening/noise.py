@@ -50,7 +50,7 @@ class Noise:
         scales = np.full(len(rows), self.scale)
         for feature, factors in enumerate(self.levels):
             if (factors != 1).any():
-                scales *= factors[_level_numbers(rows, feature)]
+                scales *= factors[rows.level_numbers(feature)]
         for curve in self.curves:
             scales *= curve.at(rows, eta)
         return scales
@@ -63,7 +63,7 @@ def learn_levels(rows: Rows, eta: np.ndarray, n_uniform: int, floor: float) -> N
     noise = Noise(max(scale * _overall(sizes[:n_uniform] / scale), floor))
     for feature, levels in enumerate(rows.schema.levels):
         factors = _group_factors(
-            sizes / noise.at(rows, eta), _level_numbers(rows, feature), len(levels)
+            sizes / noise.at(rows, eta), rows.level_numbers(feature), len(levels)
         )
         noise = replace(noise, levels=(*noise.levels, factors))
     for column in _noisy_indicators(rows, sizes / noise.at(rows, eta)):
@@ -99,10 +99,6 @@ def learn_curves(noise: Noise, rows: Rows, eta: np.ndarray, n_screened: int) -> 
 
 def _driver(rows: Rows, eta: np.ndarray, column: int) -> np.ndarray:
     return eta if column == PREDICTION else rows.numeric[:, column]
-
-
-def _level_numbers(rows: Rows, feature: int) -> np.ndarray:
-    return np.maximum(rows.slots[feature] - rows.schema.level_starts[feature] + 1, 0)
 
 
 def _overall(sizes: np.ndarray) -> float:

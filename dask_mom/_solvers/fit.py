@@ -13,6 +13,7 @@ from dask_mom._penalties import ElasticNet
 from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema
 from dask_mom._solvers import path, rounds
+from dask_mom._solvers.doubts import doubted
 from dask_mom._solvers.methods import method_for
 from dask_mom._solvers.problem import Fit, Problem
 from dask_mom._solvers.rounds import RoundSettings
@@ -62,6 +63,8 @@ def fit_table(data: Data, sample: Sample, settings: Settings) -> tuple[Fit, floa
         fit = rounds.run(problem, settings.rounds)
         if settings.refine:
             fit = _refined(problem, fit, by_chunk=settings.rounds.n_blocks == "chunks")
+    if settings.refine:
+        fit = doubted(fit, sample.n_rows)
     if not np.isfinite(fit.theta).all():
         raise DataError(
             "The fit overflowed. Look for values near the limits of floating point, and rescale "

@@ -6,7 +6,6 @@ import numpy as np
 
 from dask_mom._kernels.coordinates import sweep_hessian
 from dask_mom._penalties import ElasticNet
-from dask_mom._schema.rows import Rows
 
 _FLAT = 1e-12  # on a unit diagonal, curvature below this is rounding error
 _SAFE_PIVOT = 1e-4  # a smaller Cholesky pivot may hide a flat direction
@@ -43,15 +42,25 @@ def newton_step(
     return new.reshape(theta.shape)
 
 
-def hessian_of(rows: Rows, curvature: np.ndarray) -> np.ndarray:
-    """The Hessian over ``theta.ravel()``, from each row's `curvature`, (n,) or (n, k, k)."""
-    if curvature.ndim == 1:
-        return rows.gram(curvature)
-    width, k = rows.schema.width, curvature.shape[1]
-    blocks = np.empty((width, k, width, k))
-    for i, j in zip(*np.triu_indices(k), strict=True):
-        blocks[:, i, :, j] = blocks[:, j, :, i] = rows.gram(curvature[:, i, j])
-    return blocks.reshape(width * k, -1)
+def secant_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """BFGS with Powell's damping, which keeps the matrix positive where the loss is not convex."""
+    expected = hessian @ step
+    modelled, seen = step @ expected, step @ change
+    if modelled <= 0.0:
+        return hessian
+    if seen < 0.2 * modelled:
+        share = 0.8 * modelled / (modelled - seen)
+        change = share * change + (1.0 - share) * expected
+    gained = np.outer(change, change / (step @ change))
+    return hessian + gained - np.outer(expected, expected / modelled)
+
+
+def pseudo_inverse(hessian: np.ndarray) -> np.ndarray:
+    """The inverse along the directions that have curvature, whatever the columns' units."""
+    root = np.sqrt(np.diag(hessian))
+    root[root == 0] = 1.0
+    outer = np.outer(root, root)
+    return np.linalg.pinv(hessian / outer, rtol=_FLAT, hermitian=True) / outer
 
 
 def _solve(unit: np.ndarray, right: np.ndarray) -> np.ndarray:

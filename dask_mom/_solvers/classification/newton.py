@@ -9,7 +9,7 @@ import numpy as np
 
 from dask_mom._penalties import ElasticNet
 from dask_mom._solvers.classification.losses import Bounded, SmoothLoss
-from dask_mom._solvers.quadratic import newton_step
+from dask_mom._solvers.quadratic import newton_step, secant_update
 
 #: A decrease of a summed log loss that is small beside sampling noise, which is about 1.
 ROUGH = 0.05
@@ -166,16 +166,3 @@ def minimise(
         x, value, gradient = target, new_value, new_gradient
         age = _REFRESH if halving else age + 1
     return Minimum(x, value, max_steps, False)
-
-
-def secant_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """BFGS with Powell's damping, which keeps the matrix positive where the loss is not convex."""
-    expected = hessian @ step
-    modelled, seen = step @ expected, step @ change
-    if modelled <= 0.0:
-        return hessian
-    if seen < 0.2 * modelled:
-        share = 0.8 * modelled / (modelled - seen)
-        change = share * change + (1.0 - share) * expected
-    gained = np.outer(change, change / (step @ change))
-    return hessian + gained - np.outer(expected, expected / modelled)

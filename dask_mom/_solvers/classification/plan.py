@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_mom._penalties import ElasticNet
 from dask_mom._schema.fences import Fences
 from dask_mom._solvers.classification import guard
 from dask_mom._solvers.classification.descent import best_start
@@ -59,7 +58,9 @@ def make_plan(problem: Problem, voters: Voters, theta: np.ndarray) -> Plan:
     if _needs_judge(problem, voters) or (complete and not loss.flips.any()):
         rule, x = judged, x[: robust.size]
         final = replace(final, weights=weights * trust, patterns=np.empty((0, 0)))
-    final = replace(final, ridge=_ridge(robust, separable), penalty=_summed(problem.penalty, final))
+    final = replace(
+        final, ridge=_ridge(robust, separable), penalty=problem.penalty * final.weights.sum()
+    )
     tolerance = _EXACT if complete else 0.5
     for rounding in roundings:
         if rule is judged:
@@ -116,9 +117,3 @@ def _ridge(robust: Objective, separable: bool) -> np.ndarray:
     if separable:
         return robust.ridge
     return np.r_[robust.ridge[:-1] * (FAINT / FIRM), robust.ridge[-1]]
-
-
-def _summed(penalty: ElasticNet, objective: Objective) -> ElasticNet:
-    """The penalty on a mean loss, as one on the objective's sum."""
-    total = objective.weights.sum()
-    return ElasticNet(total * penalty.l1, total * penalty.l2)

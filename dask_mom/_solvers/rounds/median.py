@@ -64,7 +64,9 @@ def find_median(
     if band:
         chosen = eligible[central(scores[eligible], band)]
         bounds = scores[chosen].min(), scores[chosen].max(), limit
-        choice = Band.of(partition, chosen) if stride == 1 else Bounded(partition, loss, thetas, *bounds)
+        choice = (
+            Band.of(partition, chosen) if stride == 1 else Bounded(partition, loss, thetas, *bounds)
+        )
     refused = 1.0 - len(eligible) / np.count_nonzero(voting)
     return Median(choice, poll[at], score, float(own[at]), float(refused))
 

@@ -41,7 +41,10 @@ class Scatter:
             for span in (slice(start, start + step) for start in range(0, n, step)):
                 z = self.tails.normal(dense(chunk.numeric[span]))
                 measures = self.gauge.measure(z)
-                found.score[span], found.distance[span] = self.gauge.score(measures), measures.distance
+                found.score[span], found.distance[span] = (
+                    self.gauge.score(measures),
+                    measures.distance,
+                )
                 if len(far := np.flatnonzero(found.score[span] > blame_above)):
                     found.column[span][far] = self.gauge.blame(z[far])
         for number, column in enumerate(chunk.coded):

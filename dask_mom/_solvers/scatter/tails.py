@@ -58,9 +58,7 @@ class Tails:
     @classmethod
     def fit(cls, columns: Iterable[tuple[np.ndarray, np.ndarray]]) -> Tails:
         """Each column comes as its values, and how many rows each of them stands for."""
-        found = (
-            np.array([_fit_column(*column) for column in columns]).reshape(-1, 6).T.copy()
-        )
+        found = np.array([_fit_column(*column) for column in columns]).reshape(-1, 6).T.copy()
         return cls(found[0], found[1:3], found[3:5], found[5])
 
     @classmethod
@@ -166,9 +164,7 @@ def _fit_column(values: np.ndarray, expansion: np.ndarray) -> tuple[float, ...]:
         scale = _CONSTANT_SPREAD * (abs(centre) or 1.0)
         return centre, scale, scale, 0.0, 0.0, 1.0
     both = fit_side(np.sort(np.r_[below, above]))
-    low, high = (
-        fit_side(side) if len(side) >= _KNOT_SUPPORT else both for side in (below, above)
-    )
+    low, high = (fit_side(side) if len(side) >= _KNOT_SUPPORT else both for side in (below, above))
     margin = _margin(max(1, min(len(below), len(above))), CERTAIN)
     if not (low[1] or high[1]) and abs(np.log(low[0] / high[0])) < margin:
         low = high = both  # a straight line keeps linear relations between columns exact

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from dask_mom._schema.rows import Rows
+from dask_mom._solvers.chunks import rejected
 from dask_mom._solvers.problem import Problem
 from dask_mom._solvers.wide.pilot import Pilot
 from dask_mom._solvers.wide.rule import WideRule
@@ -16,18 +17,13 @@ def rejected_in_sample(problem: Problem, pilot: Pilot) -> tuple[int, ...]:
     sample, counts = problem.sample, problem.data.counts
     scores = _scores(pilot.rule, sample.rows, pilot.step.held_out)
     sums = np.column_stack([np.bincount(sample.chunks, score, len(counts)) for score in scores])
-    return _rejected(sums, counts)
+    return rejected(sums / counts[:, None], counts)
 
 
 def rejected_in_table(problem: Problem, rule: WideRule, theta: np.ndarray) -> tuple[int, ...]:
     sums = problem.data.reduce(partial(_chunk_sums, rule, theta), stage="refine")
-    return _rejected(np.array(sums), problem.data.counts)
-
-
-def _rejected(sums, counts):
-    from dask_mom._solvers.chunks import rejected
-
-    return tuple(rejected(sums / counts[:, None], counts))
+    counts = problem.data.counts
+    return rejected(np.array(sums) / counts[:, None], counts)
 
 
 def _chunk_sums(rule: WideRule, theta: np.ndarray, rows: Rows) -> list[np.ndarray]:

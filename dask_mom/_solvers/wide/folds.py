@@ -119,7 +119,9 @@ class FoldFits:
             if not unsettled:
                 break
 
-    def path(self, loss: Smooth, weights: np.ndarray, penalties: Sequence[ElasticNet]) -> np.ndarray:
+    def path(
+        self, loss: Smooth, weights: np.ndarray, penalties: Sequence[ElasticNet]
+    ) -> np.ndarray:
         """The models under each penalty, of shape (folds, penalties, *theta.shape).
 
         The strongest comes first, and each is approached by small steps: from far away, coordinate

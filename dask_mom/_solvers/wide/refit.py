@@ -24,7 +24,6 @@ _PRECISION_IN_MEMORY, _MAX_STEPS = 1e-4, 5_000
 _PRECISION, _MAX_PASSES = 0.02, 300
 _ROUGH, _ROUGH_PASSES = 0.5, 30
 _MAX_STAGES = 8
-_TOO_MANY = 0.4  # of the rows set aside: near the point where the bad rows would be the bulk
 
 
 def refine(problem: Problem, begin: Pilot | np.ndarray, by_chunk: bool = False) -> Fit:
@@ -32,7 +31,7 @@ def refine(problem: Problem, begin: Pilot | np.ndarray, by_chunk: bool = False) 
     pilot = begin if isinstance(begin, Pilot) else start(problem, begin)
     refit = _refit_sample if problem.sample.complete else _refit_table
     fit = refit(problem, pilot, by_chunk)
-    return replace(fit, doubts=tuple(_doubts(problem, fit)))
+    return replace(fit, doubts=_doubts(problem, fit))
 
 
 def _refit_sample(problem: Problem, pilot: Pilot, by_chunk: bool) -> Fit:
@@ -121,21 +120,11 @@ def _fit(
     )
 
 
-def _doubts(problem: Problem, fit: Fit) -> list[str]:
-    n_rows, width = problem.sample.n_rows, problem.data.schema.width
-    doubts = []
-    if not fit.converged:
-        doubts.append(
-            f"The refit did not converge in {fit.n_iter} steps; raise max_iter, or the penalty."
-        )
-    if fit.n_set_aside > _TOO_MANY * n_rows:
-        doubts.append(
-            f"The fit set aside {fit.n_set_aside / n_rows:.0%} of the rows, so it may describe "
-            "only a part of the table."
-        )
-    if not problem.penalty and width > n_rows - fit.n_set_aside:
-        doubts.append(
-            f"{n_rows - fit.n_set_aside:,} rows cannot determine {width:,} coefficients, so this "
-            'is one of many exact fits; set alpha, or alpha="auto".'
-        )
-    return doubts
+def _doubts(problem: Problem, fit: Fit) -> tuple[str, ...]:
+    n_kept, width = problem.sample.n_rows - fit.n_set_aside, problem.data.schema.width
+    if problem.penalty or width <= n_kept:
+        return ()
+    return (
+        f"{n_kept:,} rows cannot determine {width:,} coefficients, so this is one of many exact "
+        'fits; set alpha, or alpha="auto".',
+    )

@@ -1,11 +1,10 @@
-"""Quasi-Newton passes over all rows. A pass sums a gradient; the Hessian comes from the sample."""
+"""What a refining pass sums."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from dask_mom._penalties import ElasticNet
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 from dask_mom._solvers.classification.losses import convex_loss
-from dask_mom._solvers.classification.newton import Objective, secant_update
+from dask_mom._solvers.classification.newton import Objective
 from dask_mom._solvers.classification.plan import Plan
 from dask_mom._solvers.classification.rules import (
     BoundedRule,
@@ -24,11 +23,9 @@ from dask_mom._solvers.classification.rules import (
     plausible,
     predict,
 )
+from dask_mom._solvers.passes import Curvature, Outcome, Reading, run_passes
 from dask_mom._solvers.problem import Problem
 
-#: Passes stop when the error that is left is this many standard errors, as a root mean square.
-TOLERANCE = 0.2
-MAX_PASSES = 30
 #: Predictions computed at a time, so that their temporaries stay in the processor's cache.
 _SPAN_VALUES = 2**15
 _NO_WEIGHTS = np.empty(0)
@@ -41,61 +38,31 @@ class Sums(NamedTuple):
     n_set_aside: int
 
 
-class Outcome(NamedTuple):
-    x: np.ndarray
-    converged: bool
-    n_set_aside: int
-    history: list[dict[str, Any]]
-
-
-def run_passes(problem: Problem, plan: Plan, chunks: Collection[int] | None) -> Outcome:
+def refine_on_table(problem: Problem, plan: Plan) -> Outcome:
     """Step from the sample's minimum to the table's. Sums are kept on the sample's scale."""
     unit, x = plan.voters.unit, plan.minimum.x
-    hessian, objective = plan.objective.hessian(x), plan.objective
+    curvature, objective = Curvature(plan.objective.hessian(x), 1.0 / unit), plan.objective
     if not plan.separable:  # a ridge worth a share of a row in the table, not in the sample
         objective = replace(objective, ridge=np.minimum(objective.ridge, objective.ridge.min()))
-    tolerance = TOLERANCE if problem.tol is None else problem.tol
-    history: list[dict[str, Any]] = []
-    last: tuple[np.ndarray, np.ndarray, float] | None = None
-    for _ in range(problem.max_iter or MAX_PASSES):
+    strengths = (
+        np.r_[np.repeat(side, objective.size // len(side)), np.zeros(len(objective.patterns))]
+        for side in (problem.penalty.l1, problem.penalty.l2)
+    )
+    penalty = ElasticNet(*strengths)
+
+    def read(x: np.ndarray) -> Reading:
         function = partial(chunk_sums, rule=plan.rule_at(x), theta=objective.theta(x))
-        sums = problem.data.reduce(function, chunks=chunks, stage="refine")
-        objective = replace(objective, penalty=_scaled(problem.penalty, sums.weight / unit))
+        sums = problem.data.reduce(function, stage="refine")
         gradient = _gradient(objective, x, sums, unit)
-        if last is not None:
-            hessian = secant_update(hessian, x - last[0], gradient - last[1])
-            if _went_uphill(objective, last[0], last[1], x, gradient):
-                x, gradient = last[:2]
-        target = objective.step(x, gradient, hessian)
-        size = float(np.sqrt(max((target - x) @ hessian @ (target - x), 0.0) * unit / len(x)))
-        history.append({"stage": "refine", "step": size, "n_set_aside": int(sums.n_set_aside)})
-        # Steps shrink geometrically, so the last two tell how much is left after this one.
-        rate = 0.5 if last is None else np.clip(size / last[2], 0.1, 0.9)
-        if size * rate / (1.0 - rate) <= tolerance:
-            return Outcome(target, True, sums.n_set_aside, history)
-        last = x, gradient, size
-        while objective.moves(target).sum() >= 1.0:
-            target = (x + target) / 2
-        x = target
-    return Outcome(x, False, sums.n_set_aside, history)
+        return Reading(gradient, penalty * (sums.weight / unit), sums.n_set_aside)
 
-
-def _scaled(penalty: ElasticNet, total: float) -> ElasticNet:
-    return ElasticNet(total * penalty.l1, total * penalty.l2)
+    return run_passes(problem, read, x, curvature, lambda x: objective.moves(x).sum() < 1.0)
 
 
 def _gradient(objective: Objective, x: np.ndarray, sums: Sums, unit: float) -> np.ndarray:
     along = objective.moves(x) @ sums.flip_gradient if len(objective.patterns) else []
     gap, stiffness = objective.prior(x)
     return np.r_[sums.gradient.ravel(), along] / unit + stiffness * gap
-
-
-def _went_uphill(
-    objective: Objective, old: np.ndarray, before: np.ndarray, new: np.ndarray, after: np.ndarray
-) -> bool:
-    """By the trapezoid rule, which spares the passes a logarithm for every row."""
-    smooth = 0.5 * (before + after) @ (new - old)
-    return bool(smooth + objective.penalty_at(new) - objective.penalty_at(old) > 0.0)
 
 
 def chunk_sums(rows: Rows, rule: BoundedRule | JudgedRule, theta: np.ndarray) -> Sums:
