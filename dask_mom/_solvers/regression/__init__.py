@@ -17,7 +17,7 @@ from dask_mom._solvers.regression.sums import refine_on_table
 
 __all__ = ["RegressionRule", "refine", "start"]
 
-#: For a sample that is the whole table: the last step's size in standard errors, and the most steps.
+#: Where the sample is the whole table: the last step in standard errors, and the most steps.
 _EXACT, _MAX_STEPS = 1e-3, 300
 
 

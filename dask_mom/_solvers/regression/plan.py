@@ -17,7 +17,7 @@ from dask_mom._solvers.regression.panel import Panel
 from dask_mom._solvers.regression.rule import RegressionRule
 from dask_mom._solvers.regression.scales import noise_scale, noisy_groups
 from dask_mom._solvers.regression.target import Target, describe
-from dask_mom._solvers.regression.window import Window, most_precise
+from dask_mom._solvers.regression.window import Window, most_precise, overlap_bias
 
 #: The reach at which a row that fits is set aside all the same: its pull would be all but gone.
 _LIMIT, _TIGHT_LIMIT = 16.0, 2.0
@@ -79,7 +79,7 @@ class _Fitter:
         self, panel: Panel, target: Target, mean: bool, rule: RegressionRule, theta: np.ndarray
     ) -> None:
         self.panel, self.target, self.mean = panel, target, mean
-        self.rule, self.theta, self.scale = rule, theta, 1.0
+        self.rule, self.theta, self.scale = rule, theta, np.inf
         self._measure()
 
     def find_effects(self) -> None:
@@ -121,7 +121,9 @@ class _Fitter:
     def choose_window(self, loss: str) -> None:
         end, corner = _BOUNDED_END * self.scale, _CORNER * self.scale
         if loss == "squared":
-            self.rule = replace(self.rule, window=most_precise(self._residuals(), self.scale))
+            residuals, voters = self._residuals(), self.panel.rows.take(self.voters)
+            overlap = overlap_bias(voters, residuals / self.scale, self.gram, self.panel.unit)
+            self.rule = replace(self.rule, window=most_precise(residuals, self.scale, overlap))
         elif loss == "huber":
             self.rule = replace(self.rule, window=Window(end, end, 0.5), clip=_HUBER * self.scale)
         else:
@@ -167,8 +169,8 @@ class _Fitter:
     def _skew(self) -> float:
         """The mean residual of all but the gross rows, if it is large and beyond chance, or 0."""
         residuals = self._residuals()
-        weights = tail_window(residuals, residuals, self.target, self.panel.unit).weights(residuals)
-        kept = residuals[weights > 0.5] / self.scale
+        tails = tail_window(residuals, residuals, self.target, self.panel.unit)
+        kept = residuals[np.abs(residuals) < max(tails.below, tails.above)] / self.scale
         gap = float(kept.mean())
         return gap * self.scale * bool(abs(gap) > max(_MUCH, 4 * kept.std() / np.sqrt(len(kept))))
 
@@ -190,7 +192,9 @@ class _Fitter:
         tied = not np.isnan(target.tie)
         self.voters = inside & ((y != target.tie) if tied else panel.uniform)
         n_fitted = min(len(self.theta), int(self.voters.sum()) // 2)
-        self.scale = noise_scale(residuals[self.voters], n_fitted, target.floor)
+        scale = noise_scale(residuals[self.voters], n_fitted, target.floor)
+        # As in an MM fit, it never grows: a fit that gave way to bad rows would let in more.
+        self.scale = scale if self.mean else min(scale, self.scale)
         window = Window.usual(self.scale)
         if self.mean:
             window = tail_window(residuals[inside], y[inside], target, panel.unit)
