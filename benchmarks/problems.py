@@ -49,6 +49,25 @@ CLASSIFICATION: dict[str, Spoiler] = {
     "sentinel": _sentinel,
     "units": _units,
 }
+#: Columns that real tables have, drawn in a given shape.
+DESIGNS: dict[str, Callable[[Rng, tuple[int, int]], np.ndarray]] = {
+    "pareto": lambda rng, shape: rng.pareto(1.5, shape),
+    "lognormal": lambda rng, shape: rng.lognormal(size=shape),
+    "powers": lambda rng, shape: (
+        rng.normal(size=shape)[:, np.arange(shape[1]) // 5] ** (1 + np.arange(shape[1]) % 5)
+    ),
+    "mostly zero": lambda rng, shape: rng.binomial(1, 0.005, shape) * rng.exponential(size=shape),
+    "counts": lambda rng, shape: 1.0 * rng.poisson(0.2, shape),
+}
+
+
+def ordinary(
+    design: str, sentinels: float = 0.0, *, n: int = 100_000, d: int = 20, seed: int = 0
+) -> Case:
+    """Awkward but correct columns, and a share of rows that hold a sentinel."""
+    truth, rng = np.append(_slopes(d, seed), 3.0), np.random.default_rng([seed, 0, 3])
+    X = DESIGNS[design](rng, (n, d))
+    return spoil(X, X @ truth[:-1] + rng.normal(truth[-1], 1, n), truth, _sentinel, sentinels, rng)
 
 
 def regression(

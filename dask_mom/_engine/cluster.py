@@ -6,6 +6,7 @@ Everything is an ordinary task with its lineage, so the scheduler remakes what a
 from __future__ import annotations
 
 import contextlib
+import threading
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from dask_mom._errors import ClusterError
 
 _SPILL_SHARE = 0.6  # of its memory limit, past which a worker spills to disk by default
 _WORKER_BYTES = 300e6  # what a worker needs for its imports and a chunk in flight
+_JANITOR_WAIT = 2.0  # seconds
 _FAN_IN = 32  # results that the driver, or one task, gathers at most
 
 
@@ -44,7 +46,7 @@ class Cluster:
 
     def compute(self, keep: Sequence[Delayed], tree: Delayed, stage: str) -> tuple[list[Any], Tree]:
         if keep:
-            self.client.register_plugin(Janitor())
+            self._hire_janitor()
         *kept, result = self.client.compute(
             [*keep, tree], optimize_graph=False, retries=setting("read-retries")
         )
@@ -91,6 +93,17 @@ class Cluster:
             self.client.cancel(futures)
             if cache.budget != 0 and not self._stalled:
                 self.client.run(Cache.close, cache, on_error="ignore")
+
+    def _hire_janitor(self) -> None:
+        """On a thread, as registering waits for ever on a worker that does not answer."""
+
+        def register() -> None:
+            with contextlib.suppress(OSError, RuntimeError):  # the job's own tasks will say why
+                self.client.register_plugin(Janitor())
+
+        thread = threading.Thread(target=register, daemon=True)
+        thread.start()
+        thread.join(_JANITOR_WAIT)
 
     def _wait(self, futures: list[Future], stage: str) -> None:
         try:

@@ -14,6 +14,7 @@ from dask_mom._solvers.quadratic import newton_step, secant_update
 #: Passes stop when the error that is left is this many standard errors, as a root mean square.
 TOLERANCE = 0.2
 MAX_PASSES = 30
+_SLOWEST_NEWTON = 0.3  # the share of a step that a measured Hessian leaves for the next
 
 
 class Reading(NamedTuple):
@@ -66,7 +67,8 @@ def run_passes(
         history.append({"stage": "refine", "step": size, "n_set_aside": int(n_set_aside)})
         # Steps shrink geometrically, so the last two tell how much is left after this one.
         if last is not None:
-            rate = float(np.clip(size / last[2], min(curvature.error, 0.1), 0.9))
+            slowest = 0.9 if measured is None else _SLOWEST_NEWTON
+            rate = float(np.clip(size / last[2], min(curvature.error, 0.1), slowest))
         if size * rate / (1.0 - rate) <= tolerance:
             return Outcome(target, True, n_set_aside, history)
         last = x, gradient, size

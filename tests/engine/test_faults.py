@@ -1,5 +1,6 @@
 """Workers that die, join, pause or fall silent, and a driver that is killed."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -123,17 +124,20 @@ with listening(lambda event: event.stage == "start" and os.kill(os.getpid(), 9))
     assert list((tmp_path / "cache").glob("*/*"))  # the fixture waits for them to go
 
 
-def test_a_silent_worker_gives_an_error(client, table):
-    pids = client.run(os.getpid).values()
-    with dask.config.set({"mom.stall-timeout": "2s"}):
-        try:
-            for pid in pids:
-                os.kill(pid, signal.SIGSTOP)
-            with pytest.raises(ClusterError, match="not answer"):
-                MOMRegressor().fit(read_table(table), "y")
-        finally:
-            for pid in pids:
-                os.kill(pid, signal.SIGCONT)
+def test_a_silent_worker_gives_an_error(table):
+    async def fall_silent():
+        await asyncio.sleep(0.2)
+        time.sleep(9)  # blocks the worker's event loop
+
+    with (
+        local_cluster(1) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        dask.config.set({"scheduler": client, "mom.stall-timeout": "2s"}),
+    ):
+        client.run(fall_silent, wait=False)
+        time.sleep(0.5)
+        with pytest.raises(ClusterError, match="not answer"):
+            MOMRegressor().fit(read_table(table), "y")
 
 
 def test_paused_workers_give_an_error(table):

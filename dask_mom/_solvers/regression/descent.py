@@ -84,10 +84,14 @@ def tighter_minority(trial: Trial, theta: np.ndarray) -> bool:
     n, width = trial.design.shape
     if n < max(20 * width, 200):
         return False
-    before = np.quantile(np.abs(trial.residuals(theta)), 0.3)
-    for _ in range(6):
-        theta = trial.step(theta, trial.closest(np.abs(trial.residuals(theta)), 0.3))
-    return bool(max(np.quantile(np.abs(trial.residuals(theta)), 0.3), trial.floor) < before / 6)
+    residuals = trial.residuals(theta)
+    goal = np.quantile(np.abs(residuals), 0.3) / 6
+    for distance in (np.abs(residuals), residuals, -residuals):  # the middle, and either edge
+        for _ in range(4):
+            distance = np.abs(trial.residuals(trial.step(theta, trial.closest(distance, 0.3))))
+        if max(np.quantile(distance, 0.3), trial.floor) < goal:
+            return True
+    return False
 
 
 def _spacious(x: np.ndarray, y: np.ndarray, width: int) -> np.ndarray:

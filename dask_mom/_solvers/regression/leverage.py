@@ -6,7 +6,7 @@ reach up to it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,8 @@ from dask_mom._solvers.quadratic import pseudo_inverse
 
 #: A fence moves outwards by this factor at a time, so it never crosses a wider gap in the data.
 _SHELL, _MAX_SHELLS = 4.0, 12
+#: A tail is long once its fence has moved by this factor, and may then go on for so many shells.
+_LONG, _UNSEEN = 15.0, 3
 #: By how much a shell's mean misfit may exceed that inside. Gaussian noise has 0.11, and junk 1.
 _MARGIN = 0.15
 #: Where a fence stands that wrong values reach, in robust deviations or as a share of the rows.
@@ -91,11 +93,27 @@ class Survey:
             return None
         return Fences(fences.centre, fences.below * factors[0], fences.above * factors[1])
 
-    def tightened(self) -> Fences:
-        """Values in another unit come from small ones too, so some of them are inside a fence."""
+    def extended(self, first: Fences, covariance: np.ndarray) -> Fences:
+        """A tail that has fitted far past the `first` fences goes on in rows that were not drawn.
+
+        Its few far rows are allowed the error that the fit's `covariance` gives their predictions.
+        """
+        far, scales = self.reach > 1, self.scales.copy()
+        design = self.rows.take(far).dense()
+        scales[far] = np.hypot(scales[far], np.abs(((design @ covariance) * design).sum(1)) ** 0.5)
+        shells = np.minimum(replace(self, scales=scales).shells(0)[0], _UNSEEN)
+        long = _sides(self.fences) >= _LONG * _sides(first)
+        sides = _sides(self.fences) * _SHELL ** (long * shells)
+        return Fences(self.fences.centre, sides[:1], sides[1:])
+
+    def tightened(self, first: Fences) -> Fences:
+        """Values in another unit come from small ones too, so some of them are inside a fence.
+
+        A fence that has moved out from `first` stays, as the rows inside it have proved right.
+        """
         fences, schema = self.fences, self.rows.schema
-        sides = np.array([fences.below[0], fences.above[0]])
-        for side, j in zip(*np.nonzero(self.shells(1)[1]), strict=True):
+        sides = _sides(fences)
+        for side, j in zip(*np.nonzero(self.shells(1)[1] & (sides <= _sides(first))), strict=True):
             gaps = (2 * side - 1) * (self.rows.numeric[self.reach <= 1, j] - fences.centre[0, j])
             tight = max(_TIGHT * schema.spread[j], np.quantile(gaps, 1 - _TIGHT_SHARE))
             sides[side, j] = min(sides[side, j], tight)
@@ -148,6 +166,10 @@ def _least_change(
         variances = 1 + (residuals - shared @ dual).clip(-1e100, 1e100) ** 2 / 4
     likely = dual @ shared @ dual <= chance_bound(min(design.shape) // 4 + 1)
     return towards @ dual if likely else None
+
+
+def _sides(fences: Fences) -> np.ndarray:
+    return np.array([fences.below[0], fences.above[0]])
 
 
 def _misfit(residuals: np.ndarray) -> np.ndarray:

@@ -63,6 +63,8 @@ def make_plan(problem: Problem, theta: np.ndarray) -> Plan:
     fitter = _Fitter(panel.unweighted(), target, mean, rule, theta)
     fitter.find_effects()
     fitter.move_fences(1 if problem.sample.complete else _SHELL_ROWS)
+    if not problem.sample.complete:
+        fitter.extend_fences()
     doubts = target.doubts
     if not mean:
         fitter.choose_window(problem.loss)
@@ -80,6 +82,7 @@ class _Fitter:
     ) -> None:
         self.panel, self.target, self.mean = panel, target, mean
         self.rule, self.theta, self.scale = rule, theta, np.inf
+        self.first = rule.fences
         self._measure()
 
     def find_effects(self) -> None:
@@ -112,9 +115,16 @@ class _Fitter:
             self.rule = replace(self.rule, fences=fences)
             self._refit()
 
+    def extend_fences(self) -> None:
+        if self.rule.fences is not self.first:
+            self.rule = replace(
+                self.rule, fences=self._survey().extended(self.first, self._covariance())
+            )
+            self._refit()
+
     def tighten_fences(self) -> None:
         """Rows that were inside still count a little, however hard the fences were."""
-        old, new = self.rule.fences, self._survey().tightened()
+        old, new = self.rule.fences, self._survey().tightened(self.first)
         if (new.below < old.below).any() or (new.above < old.above).any():
             self.rule = replace(self.rule, fences=new, limit=max(self.rule.limit, _TIGHT_LIMIT))
 

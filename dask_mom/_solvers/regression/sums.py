@@ -15,7 +15,7 @@ from dask_mom._solvers.problem import Problem
 from dask_mom._solvers.regression.panel import Panel
 from dask_mom._solvers.regression.rule import RegressionRule
 
-#: Where a few sampled rows carry a column's curvature, the first pass measures the Hessian too.
+#: Where a few sampled rows carry a column's curvature, the passes measure the Hessian too.
 #: Past this width, that costs more than the passes that it saves.
 _SHAKY, _EXACT_WIDTH = 0.3, 300
 _SPAN = 2**14  # rows whose temporaries stay in the processor's cache
@@ -45,11 +45,9 @@ def refine_on_table(
     hessian = bend * rows.gram(counts * weights) / (1.0 - crowding) ** 2
 
     def read(theta: np.ndarray) -> Reading:
-        nonlocal exact
         task = partial(_with_gram if exact else chunk_sums, rule=rule, theta=theta)
         found = problem.data.reduce(task, stage="refine")
         sums, measured = (found[0], bend * found[1]) if exact else (found, None)
-        exact = False
         return Reading(sums.gradient, problem.penalty * sums.weight, sums.n_set_aside, measured)
 
     first_rate = 0.15 if exact else float(np.clip(error, 0.05, 0.7))
