@@ -40,7 +40,7 @@ class Bucket:
     def fs(self):
         return fsspec.filesystem("s3", use_listings_cache=False, **self.options)
 
-    def keys(self):
+    def objects(self):
         return [path.split("/", 1)[1] for path in self.fs.find(self.url)]
 
 

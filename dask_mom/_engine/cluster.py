@@ -34,7 +34,7 @@ class Cluster:
         self.client, self.token = client, token
         self.workers = workers_of(client)
         self.n_threads = max(1, sum(worker["nthreads"] for worker in self.workers.values()))
-        self._bound: list[Future] = []
+        self._held: list[Future] = []
         self._stalled = False
 
     def memory_budget(self, in_memory: bool) -> float:
@@ -50,6 +50,7 @@ class Cluster:
         *kept, result = self.client.compute(
             [*keep, tree], optimize_graph=False, retries=setting("read-retries")
         )
+        self._held += [*kept, result]
         self._wait([*kept, result], stage)
         return kept, result.result()
 
@@ -66,7 +67,7 @@ class Cluster:
 
     def bind(self, function: Callable[..., Bundle], bundles: Sequence[Any]) -> Any:
         bound = self.client.submit(function, *bundles, key=self._name("bind"))
-        self._bound.append(bound)
+        self._held.append(bound)
         return bound
 
     def reduce(
@@ -86,7 +87,7 @@ class Cluster:
 
     def close(self, cache: Cache) -> None:
         """Cancel what is running and remove the cache. The janitor does so if this cannot."""
-        futures, self._bound = self._bound, []
+        futures, self._held = self._held, []
         if self.client.status != "running":
             return
         with contextlib.suppress(OSError):

@@ -27,10 +27,12 @@ def watch(client: Client, futures: Sequence[Future], stage: str) -> None:
     hold the tasks were paused or silent. A slow task on a healthy worker is no stall.
     """
     patience = parse_timedelta(setting("stall-timeout"))
-    healthy_at, done, seen = time.monotonic(), 0, {}
+    healthy_at, done = time.monotonic(), 0
+    seen: dict[str, float] = {}
     while True:
         try:
-            wait(futures, timeout=_POLL)
+            with client.as_current():  # it may be the configured scheduler, and not the default
+                wait(futures, timeout=_POLL)
         except TimeoutError:
             pass
         except Exception as error:

@@ -32,19 +32,19 @@ def number_or_auto(name: str, value: Any) -> float | None:
     return None if _is_word(value, ("auto",)) else number(name, value, words="'auto' or ")
 
 
-def count_or_word(name: str, value: Any, words: tuple[str, ...] = ("auto",)) -> Any:
-    if _is_word(value, words):
-        return value
+def count(name: str, value: Any, words: str = "") -> int:
     if _is(value, Integral) and value >= 1:
         return int(value)
-    raise ValueError(
-        f"{name} must be {', '.join(map(repr, words))} or a positive integer, not {value!r}."
-    )
+    raise ValueError(f"{name} must be {words}a positive integer, not {value!r}.")
+
+
+def count_or_word(name: str, value: Any, words: tuple[str, ...]) -> Any:
+    others = f"{', '.join(map(repr, words))} or "
+    return value if _is_word(value, words) else count(name, value, others)
 
 
 def count_or_auto(name: str, value: Any) -> int | None:
-    count = count_or_word(name, value)
-    return None if count == "auto" else int(count)
+    return None if _is_word(value, ("auto",)) else count(name, value, "'auto' or ")
 
 
 def seed(random_state: Any) -> int:

@@ -124,7 +124,7 @@ def _no_index(source: Source) -> Any:
 def _lazy_array(source: Source, values: Callable[[Any], np.ndarray], empty: np.ndarray) -> Any:
     import dask.array as da
 
-    sizes = source.sizes or [np.nan] * len(source.parts)
+    sizes: Any = source.sizes or [np.nan] * len(source.parts)
     blocks = [
         da.from_delayed(task, (size, *empty.shape[1:]), meta=empty)
         for task, size in zip(_tasks(source, values), sizes, strict=True)

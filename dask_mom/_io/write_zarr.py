@@ -2,7 +2,7 @@
 
 No storage replaces a folder in one step. But zarr can name a chunk ``c/0`` or ``c.0``, so a new
 group takes the spelling that the old one does not use, and its chunks go in beside the old ones.
-Replacing the top file, which holds the metadata of every array, then switches from one to the other.
+Replacing the top file, which holds every array's metadata, then switches from one to the other.
 """
 
 from __future__ import annotations

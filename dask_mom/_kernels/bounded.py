@@ -12,7 +12,7 @@ _SURE = 36.0
 
 @kernel
 def _exp(x: float) -> float:
-    """exp(x) for |x| <= 36, to 11 digits, in arithmetic that vectorises as a library call cannot."""
+    """exp(x) for |x| <= 36, to 11 digits, in a form that vectorises, unlike a library call."""
     t = x * (1.0 / 256.0)
     e = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
     e = 1.0 + t * (1.0 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * e))))
@@ -50,8 +50,8 @@ def bounded_gradient(
     shift: np.ndarray,
     coef: np.ndarray,
     intercept: float,
-    floors: tuple[float, float],
     out: np.ndarray,
+    floors: tuple[float, float],
 ) -> tuple[float, float, int]:
     """Add the gradient in `coef` of the rows inside `box` to `out`.
 

@@ -8,7 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 # Reordering sums lets loops vectorise. "nnan" and "ninf" stay off: they would drop NaN checks.
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -41,9 +45,11 @@ class Strided(NamedTuple):
 def strided(matrix: np.ndarray) -> Strided:
     n, p = matrix.shape
     size = matrix.itemsize
+    if not matrix.flags.aligned:  # as after a trip over the network; the order decides the rounding
+        matrix = matrix.copy(order="K")
     by_row = not (matrix.strides[0] == size and (p == 1 or matrix.strides[1] != size))
     outer, inner = matrix.strides if by_row else matrix.strides[::-1]
-    if inner != size or outer < 0 or outer % size or not matrix.flags.aligned:
+    if inner != size or outer < 0 or outer % size:
         matrix, by_row, outer = np.array(matrix, order="C"), True, p * size
     lines, length = (n, p) if by_row else (p, n)
     span = (lines - 1) * (outer // size) + length if matrix.size else 0

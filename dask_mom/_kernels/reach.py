@@ -19,7 +19,7 @@ def tile_reach(
     if x.by_row:
         for i in range(len(out)):
             row = x.flat[(start + i) * x.stride :]
-            most = 0
+            most = np.int64(0)
             for j in range(x.p):
                 gap = row[j] - centre[j]
                 most = max(most, np.float64(abs(max(gap * up[j], -gap * down[j]))).view(np.int64))

@@ -32,14 +32,14 @@ def windowed_gradient(
     slots: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
-    stretch: np.ndarray,
     box: tuple[np.ndarray, np.ndarray, np.ndarray],
     shift: np.ndarray,
     coef: np.ndarray,
     intercept: float,
+    out: np.ndarray,
+    stretch: np.ndarray,
     window: tuple[float, float, float, float],
     limit: float,
-    out: np.ndarray,
 ) -> tuple[float, float, int]:
     """Add the gradient in `coef` to `out`.
 

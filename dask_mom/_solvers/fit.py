@@ -18,6 +18,8 @@ from dask_mom._solvers.methods import method_for
 from dask_mom._solvers.problem import Fit, Problem
 from dask_mom._solvers.rounds import RoundSettings
 
+_ROUNDS_BEFORE_REFINING = 10  # they cost two passes each, and need only find the basin
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -59,10 +61,10 @@ def fit_table(data: Data, sample: Sample, settings: Settings) -> tuple[Fit, floa
         emit("start")
         method = method_for(problem)
         fit = method.refine(problem, method.start(problem) if start is None else start)
+    elif settings.refine:
+        fit = _refined(problem, settings.rounds)
     else:
         fit = rounds.run(problem, settings.rounds)
-        if settings.refine:
-            fit = _refined(problem, fit, by_chunk=settings.rounds.n_blocks == "chunks")
     if settings.refine:
         fit = doubted(fit, sample.n_rows)
     if not np.isfinite(fit.theta).all():
@@ -73,12 +75,15 @@ def fit_table(data: Data, sample: Sample, settings: Settings) -> tuple[Fit, floa
     return fit, alpha
 
 
-def _refined(problem: Problem, rough: Fit, by_chunk: bool) -> Fit:
-    """`max_iter` and `tol` were for the rounds. The refinement has the last word on doubts.
+def _refined(problem: Problem, settings: RoundSettings) -> Fit:
+    """`max_iter` and `tol` are for the rounds. The refinement has the last word on doubts.
 
     Rounds with too few blocks for the bad rows end anywhere, so their result only competes with
     the start from the sample.
     """
+    if problem.max_iter is None and problem.tol is None and settings.n_blocks != "lepski":
+        problem = replace(problem, max_iter=_ROUNDS_BEFORE_REFINING)
+    rough, by_chunk = rounds.run(problem, settings), settings.n_blocks == "chunks"
     problem = replace(problem, max_iter=None, tol=None)
     method = method_for(problem)
     emit("start")

@@ -37,7 +37,7 @@ _COVERAGE = 2.0  # a replay lasts this many times K log N rounds, where it can
 
 @dataclass(frozen=True)
 class FixedCounter:
-    """Counts for a fixed model. Blocks are ranked inside the chunk, so one read serves all rounds."""
+    """For a fixed model. Blocks are ranked inside the chunk, so one read serves all rounds."""
 
     theta: np.ndarray
     loss: Loss

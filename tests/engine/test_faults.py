@@ -42,10 +42,10 @@ def killer(prefix, survivals, mark):
     return Killer()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
+def soon_empty(look):
+    deadline = time.monotonic() + 30
+    while left := look():
+        assert time.monotonic() < deadline, left
         time.sleep(0.1)
 
 
@@ -59,21 +59,15 @@ def table(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def own_client():
-    with local_cluster() as cluster, Client(cluster, set_as_default=False) as client:
-        yield client
-
-
 @pytest.fixture
-def client(own_client, tmp_path):
+def client(tmp_path):
     """A cluster that may be harmed. Nothing of the test's work may stay on it."""
-    own_client.wait_for_workers(2, timeout=60)
     cache = tmp_path / "cache"
-    with dask.config.set({"scheduler": own_client, "mom.cache-directory": cache}):
-        yield own_client
-    eventually(lambda: not any(own_client.has_what().values()))
-    eventually(lambda: not list(cache.glob("*")))
+    with local_cluster() as cluster, Client(cluster, set_as_default=False) as client:
+        with dask.config.set({"scheduler": client, "mom.cache-directory": cache}):
+            yield client
+        soon_empty(lambda: [key for keys in client.has_what().values() for key in keys])
+        soon_empty(lambda: list(cache.glob("*")))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +83,6 @@ def test_a_killed_worker_changes_no_fit(
     client.register_plugin(killer(prefix, survivals, str(tmp_path / "killed")))
     with dask.config.set({"mom.memory-budget": memory}):
         found = MOMRegressor(**parameters).fit(read_table(table), "y")
-    client.unregister_worker_plugin("killer")
     assert (tmp_path / "killed").exists()
     np.testing.assert_array_equal(coefficients(found), coefficients(expected))
 
@@ -104,7 +97,6 @@ def test_a_killed_worker_changes_no_screening(client, table, tmp_path):
         expected = screen("calm.parquet")
     client.register_plugin(killer("", 3, str(tmp_path / "killed")))
     found = screen("disturbed.parquet")
-    client.unregister_worker_plugin("killer")
     assert (tmp_path / "killed").exists()
     assert found[0] == expected[0]
     pd.testing.assert_frame_equal(found[1], expected[1])

@@ -225,7 +225,7 @@ def test_object_storage(data, s3, ending):
     for first in (0, 100):
         run(uneven_input(data, first), path, options=s3.options)
     np.testing.assert_array_equal(scores(path, s3.options), expected(100))
-    assert all(key.startswith("out.") for key in s3.keys())
+    assert all(key.startswith("out.") for key in s3.objects())
 
 
 def test_a_failed_upload_leaves_the_earlier_object(data, s3, monkeypatch, small_groups):
@@ -239,7 +239,7 @@ def test_a_failed_upload_leaves_the_earlier_object(data, s3, monkeypatch, small_
     with pytest.raises(KeyboardInterrupt):
         run(uneven_input(data, 100), path, options=s3.options)
     np.testing.assert_array_equal(scores(path, s3.options), expected(0))
-    assert s3.keys() == ["out.parquet"]
+    assert s3.objects() == ["out.parquet"]
 
 
 def test_workers_write_the_pieces(data, tmp_path, client):

@@ -93,8 +93,9 @@ def _needs_judge(problem: Problem, voters: Voters) -> bool:
     if voters.rows.weights is None:
         return False
     counts = np.bincount(voters.labels, voters.votes)
-    means = np.bincount(voters.labels, voters.rows.weigh(voters.votes))[counts > 0]
-    means /= counts[counts > 0]
+    means = (
+        np.bincount(voters.labels, voters.rows.weigh(voters.votes))[counts > 0] / counts[counts > 0]
+    )
     return bool(means.max() > _EVEN_WEIGHTS * means.min())
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_mom._kernels.bounded import bounded_gradient
-from dask_mom._kernels.compile import strided
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
@@ -23,12 +22,12 @@ from dask_mom._solvers.classification.rules import (
     plausible,
     predict,
 )
+from dask_mom._solvers.fused import fused_gradient, sum_spans
 from dask_mom._solvers.passes import Curvature, Outcome, Reading, run_passes
 from dask_mom._solvers.problem import Problem
 
 #: Predictions computed at a time, so that their temporaries stay in the processor's cache.
 _SPAN_VALUES = 2**15
-_NO_WEIGHTS = np.empty(0)
 
 
 class Sums(NamedTuple):
@@ -68,14 +67,14 @@ def _gradient(objective: Objective, x: np.ndarray, sums: Sums, unit: float) -> n
 def chunk_sums(rows: Rows, rule: BoundedRule | JudgedRule, theta: np.ndarray) -> Sums:
     fused = theta.ndim == 1 and is_dense(rows.numeric) and not rule.loss.flips.any()
     if fused and isinstance(rule, BoundedRule):
-        return _fused_sums(rows, rule, theta)
-    step = max(1024, _SPAN_VALUES // len(rule.loss.floors))
-    spans = (slice(start, start + step) for start in range(0, len(rows), step))
-    parts = [_plain_sums(rows.take(span), rule, theta) for span in spans]
-    return Sums(*map(sum, zip(*parts, strict=True)))
+        floors = tuple(rule.loss.floors.tolist())
+        gradient, weight, aside = fused_gradient(bounded_gradient, rows, theta, rule.fences, floors)
+        return Sums(gradient, np.zeros(2), weight, aside)
+    span = max(1024, _SPAN_VALUES // len(rule.loss.floors))
+    return sum_spans(partial(plain_sums, rule=rule, theta=theta), rows, span)
 
 
-def _plain_sums(rows: Rows, rule: BoundedRule | JudgedRule, theta: np.ndarray) -> Sums:
+def plain_sums(rows: Rows, rule: BoundedRule | JudgedRule, theta: np.ndarray) -> Sums:
     y, flip_gradient = rows.target, np.zeros_like(rule.loss.flips)
     if isinstance(rule, JudgedRule):
         trust, kept = rule.trust(rows)
@@ -89,24 +88,3 @@ def _plain_sums(rows: Rows, rule: BoundedRule | JudgedRule, theta: np.ndarray) -
             flip_gradient = rule.loss.flip_gradient(y, eta, weights)
     gradient = rows.tdot((slope.T * weights).T)
     return Sums(gradient, flip_gradient, float(weights.sum()), int(len(y) - kept.sum()))
-
-
-def _fused_sums(rows: Rows, rule: BoundedRule, theta: np.ndarray) -> Sums:
-    schema, p = rows.schema, rows.schema.n_numeric
-    effects = np.r_[theta[:-1], 0.0]
-    gradient = np.zeros(schema.width)
-    total, weight, n_kept = bounded_gradient(
-        strided(rows.numeric),
-        np.require(rows.slots, np.int32, "CW"),
-        np.require(rows.target, np.float64, "CW"),
-        _NO_WEIGHTS if rows.weights is None else np.require(rows.weights, np.float64, "CW"),
-        rule.fences.boxes[0],
-        np.array(schema.shift, dtype=np.float64),
-        np.r_[theta[:p] / schema.spread, effects[p:]],
-        float(schema.one * theta[-1]),
-        (float(rule.loss.floors[0]), float(rule.loss.floors[1])),
-        gradient,
-    )
-    gradient[:p] /= schema.spread
-    gradient[-1] = schema.one * total
-    return Sums(gradient, np.zeros(2), weight, len(rows) - n_kept)

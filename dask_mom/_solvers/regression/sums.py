@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_mom._kernels.compile import strided
 from dask_mom._kernels.windowed import windowed_gradient
 from dask_mom._schema.rows import Rows
+from dask_mom._solvers.fused import fused_gradient, sum_spans
 from dask_mom._solvers.passes import Curvature, Outcome, Reading, run_passes
 from dask_mom._solvers.problem import Problem
 from dask_mom._solvers.regression.panel import Panel
@@ -18,8 +18,7 @@ from dask_mom._solvers.regression.rule import RegressionRule
 #: Where a few sampled rows carry a column's curvature, the passes measure the Hessian too.
 #: Past this width, that costs more than the passes that it saves.
 _SHAKY, _EXACT_WIDTH = 0.3, 300
-_SPAN = 2**14  # rows whose temporaries stay in the processor's cache
-_NONE = np.empty(0)
+_SPAN = 2**14  # rows
 
 
 class Sums(NamedTuple):
@@ -46,7 +45,7 @@ def refine_on_table(
 
     def read(theta: np.ndarray) -> Reading:
         task = partial(_with_gram if exact else chunk_sums, rule=rule, theta=theta)
-        found = problem.data.reduce(task, stage="refine")
+        found: Any = problem.data.reduce(task, stage="refine")
         sums, measured = (found[0], bend * found[1]) if exact else (found, None)
         return Reading(sums.gradient, problem.penalty * sums.weight, sums.n_set_aside, measured)
 
@@ -67,11 +66,14 @@ def _hessian_error(rows: Rows, weights: np.ndarray, counts: np.ndarray, crowding
 
 
 def chunk_sums(rows: Rows, rule: RegressionRule, theta: np.ndarray) -> Sums:
-    if rule.judge is None:
-        return _fused_sums(rows, rule, theta)
-    spans = (slice(start, start + _SPAN) for start in range(0, len(rows), _SPAN))
-    parts = [plain_sums(rows.take(span), rule, theta) for span in spans]
-    return Sums(*map(sum, zip(*parts, strict=True)))
+    if rule.judge is not None:
+        return sum_spans(partial(plain_sums, rule=rule, theta=theta), rows, _SPAN)
+    stretch = np.empty(0) if rule.groups is None else rule.groups.stretch(rows)
+    shape = tuple(map(float, (rule.window.below, rule.window.above, rule.window.flat, rule.clip)))
+    gradient, weight, n_set_aside = fused_gradient(
+        windowed_gradient, rows, theta, rule.fences, stretch, shape, float(rule.limit)
+    )
+    return Sums(rule.gain * gradient, weight, n_set_aside)
 
 
 def plain_sums(rows: Rows, rule: RegressionRule, theta: np.ndarray) -> Sums:
@@ -81,25 +83,3 @@ def plain_sums(rows: Rows, rule: RegressionRule, theta: np.ndarray) -> Sums:
 
 def _with_gram(rows: Rows, rule: RegressionRule, theta: np.ndarray) -> tuple[Sums, np.ndarray]:
     return chunk_sums(rows, rule, theta), rows.gram(rule.weighed_terms(rows, theta)[1])
-
-
-def _fused_sums(rows: Rows, rule: RegressionRule, theta: np.ndarray) -> Sums:
-    schema, p, window = rows.schema, rows.schema.n_numeric, rule.window
-    gradient = np.zeros(schema.width)
-    total, weight, n_kept = windowed_gradient(
-        strided(rows.numeric),
-        np.require(rows.slots, np.int32, "CW"),
-        np.require(rows.target, np.float64, "CW"),
-        _NONE if rows.weights is None else np.require(rows.weights, np.float64, "CW"),
-        _NONE if rule.groups is None else rule.groups.stretch(rows),
-        rule.fences.boxes[0],
-        np.array(schema.shift, dtype=np.float64),
-        np.r_[theta[:p] / schema.spread, theta[p:-1], 0.0],
-        float(schema.one * theta[-1]),
-        (float(window.below), float(window.above), float(window.flat), float(rule.clip)),
-        float(rule.limit),
-        gradient,
-    )
-    gradient[:p] /= schema.spread
-    gradient[-1] = schema.one * total
-    return Sums(rule.gain * gradient, weight, len(rows) - n_kept)

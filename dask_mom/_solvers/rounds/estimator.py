@@ -38,13 +38,16 @@ def _doubts(problem: Problem, fit: Fit, pilot: Pilot | None) -> Iterator[str]:
             f"Most blocks of about {size:.0f} rows hold the commonest class alone, so the median "
             "block ignores the others. Use fewer blocks, or refine=True."
         )
-    elif fit.converged and _has_witness(problem):
-        if is_beaten(problem, fit.theta, pilot or Pilot.of(problem)):
-            yield (
-                f"The MOM rounds ended far from a robust fit of a sample, so most of their "
-                f"{fit.n_blocks:,} blocks probably hold bad rows, or are not alike. Use more "
-                "blocks, shuffle them, or use refine=True."
-            )
+    elif (
+        fit.converged
+        and _has_witness(problem)
+        and is_beaten(problem, fit.theta, pilot or Pilot.of(problem))
+    ):
+        yield (
+            f"The MOM rounds ended far from a robust fit of a sample, so most of their "
+            f"{fit.n_blocks:,} blocks probably hold bad rows, or are not alike. Use more "
+            "blocks, shuffle them, or use refine=True."
+        )
 
 
 def _has_witness(problem: Problem) -> bool:

@@ -23,6 +23,12 @@ DEFAULT_TOL = 1e-7
 
 
 class Schedule:
+    _start: np.ndarray
+    _last: np.ndarray
+    _path: float  # the window's sum of squared moves
+    _time: float  # and of step lengths
+    _rounds: int
+
     def __init__(self, theta: np.ndarray, design: Metric, n_blocks: int, tol: float | None) -> None:
         self.design = design
         self.tol = DEFAULT_TOL if tol is None else tol

@@ -81,7 +81,7 @@ def _least_squares(
     )
 
 
-def _fold_moments(folding: Folding, rule: Rule, theta: np.ndarray, rows: Rows) -> tuple:
+def _fold_moments(folding: Folding, rule: Rule | None, theta: np.ndarray, rows: Rows) -> tuple:
     weights, width = _kept(rule, theta, rows), len(theta)
     gradients, grams = np.zeros((folding.n_folds, width)), np.zeros((folding.n_folds, width, width))
     for fold, places, tile in folding.tiles(rows, 1):
@@ -125,7 +125,7 @@ def _curvature(rows: Rows, theta: np.ndarray) -> np.ndarray:
 
 
 def _fold_gradients(
-    folding: Folding, rule: Rule, anchor: np.ndarray, thetas: np.ndarray, rows: Rows
+    folding: Folding, rule: Rule | None, anchor: np.ndarray, thetas: np.ndarray, rows: Rows
 ) -> tuple:
     weights = _kept(rule, anchor, rows)
     gradients = np.zeros((folding.n_folds, *thetas.shape))

@@ -87,8 +87,8 @@ def _direction(
 ) -> np.ndarray:
     """The two-loop recursion on the entries that are free to move."""
     free = (theta != 0) | (steepest != 0) | (l1 == 0)
-    pairs = [(s * free, y * free) for s, y in memory]
-    pairs = [(s, y, sy) for s, y in pairs if (sy := np.vdot(s, y)) > 0]
+    masked = [(s * free, y * free) for s, y in memory]
+    pairs = [(s, y, sy) for s, y in masked if (sy := np.vdot(s, y)) > 0]
     rest, shares = steepest.copy(), []
     for s, y, sy in reversed(pairs):
         shares.append(np.vdot(s, rest) / sy)

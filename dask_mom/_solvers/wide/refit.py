@@ -70,7 +70,8 @@ def _first_point(problem: Problem, pilot: Pilot) -> np.ndarray:
 def _refit_table(problem: Problem, pilot: Pilot, by_chunk: bool) -> Fit:
     """Alternate rough fits and choices of rows until they agree, then finish the fit."""
     judge, theta = Judge(pilot.rule, pilot.theta).surveyed(problem), _first_point(problem, pilot)
-    budget, stages = problem.max_iter or _MAX_PASSES, []
+    budget = problem.max_iter or _MAX_PASSES
+    stages: list[Any] = []
     while len(stages) < _MAX_STAGES and budget > 2 * _ROUGH_PASSES:
         stages.append(
             judge.objective(problem).minimise(theta, problem.penalty, _ROUGH, _ROUGH_PASSES)
