@@ -15,17 +15,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._config import setting
 from dask_mom._engine.scanned import ScannedTable, scanned
-from dask_mom._errors import DataError
+from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
 from dask_mom._events import is_heard
 from dask_mom._io.open import open_source
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
+from dask_mom._schema.missing import describe_missing
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 from dask_mom._solvers.predict import per_row
 
 Features = Sequence[str | int] | None
+_MANY_DROPPED = 0.3  # of the rows
 
 
 class MOMEstimator(BaseEstimator):
@@ -84,6 +86,13 @@ class MOMEstimator(BaseEstimator):
         self._describe_columns(table.schema)
         self.n_rows_, self.n_dropped_ = table.n_rows, table.n_dropped
         self.n_passes_ = int(table.n_passes)
+        if table.n_dropped > _MANY_DROPPED * (table.n_rows + table.n_dropped):
+            warnings.warn(
+                f"Only {table.n_rows:,} of {table.n_rows + table.n_dropped:,} rows are complete: "
+                f"{describe_missing(table.tally.missing)}. Leaving out a column would keep more.",
+                DataWarning,
+                stacklevel=3,
+            )
 
     def _describe_columns(self, schema: Schema) -> None:
         self._schema, layout = schema, schema.layout

@@ -19,7 +19,9 @@ def calibrate(
     with np.errstate(all="ignore"):  # bad rows may overflow, and then count as infinitely far
         errors = errors_from_sample(sample, fit, penalised)
         if schema.classes is None:
-            return judge_regression(pool, fit.theta, errors)
+            mean = fit.rule if fit.estimand == "mean" else None
+            spared = mean.terms(sample.rows, fit.theta).kept if mean else None
+            return judge_regression(pool, fit.theta, errors, spared)
         if fit.rule is None:
             return judge_classes(pool, fit.theta, errors, np.ones(len(pool.few), bool), False)
         kept = fit.rule.terms(pool.few, fit.theta).kept

@@ -61,7 +61,10 @@ class RegressionJudge(LinearJudge):
         )
 
 
-def judge_regression(pool: Pool, theta: np.ndarray, errors: Errors) -> RegressionJudge:
+def judge_regression(
+    pool: Pool, theta: np.ndarray, errors: Errors, spared: np.ndarray | None = None
+) -> RegressionJudge:
+    """`spared` marks the rows that a fit of the mean kept: its long tail is no error."""
     rows, schema = pool.rows, pool.rows.schema
     eta = np.nan_to_num(rows.dot(theta))
     sizes = np.abs(rows.target - eta)
@@ -80,8 +83,14 @@ def judge_regression(pool: Pool, theta: np.ndarray, errors: Errors) -> Regressio
     curved = learn_curves(noise, _under(rows, ordinary), eta[ordinary], len(pool.few))
     if curved is not noise:
         limits, fitting = limits_under(curved)
-    relative = ((rows.target - eta) / curved.at(rows, eta))[varied][:n_uniform]
-    tails = tuple(tail_limit(side[side >= 0], n_uniform) for side in (-relative, relative))
+    relative = (rows.target - eta) / curved.at(rows, eta)
+    drawn = relative[varied][:n_uniform]
+    tails = [tail_limit(side[side >= 0], n_uniform) for side in (-drawn, drawn)]
+    if spared is not None:
+        tails = [
+            float(np.max(s * relative[spared], initial=t))
+            for s, t in zip((-1, 1), tails, strict=True)
+        ]
     gross = reach > _GROSS_REACH
     return RegressionJudge(
         schema,

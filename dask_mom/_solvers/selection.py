@@ -30,7 +30,7 @@ from dask_mom._solvers.rounds.terrain import with_threshold
 
 _LARGEST_BLOCK = 16  # in a larger one, a row that is only somewhat bad would hide
 _FEWEST_BLOCKS = 11
-_DIRTY_MARGIN = 0.6  # of the blocks above the band, the share that gross rows may fill
+_DIRTY_MARGIN = 0.85  # of the blocks above the band, the share that gross rows may fill
 _TELLING_COUNT = 3.0  # below this average, over 5% of the good rows score zero by chance
 _COVERAGE = 2.0  # a replay lasts this many times K log N rounds, where it can
 

@@ -44,7 +44,11 @@ EXPECTED_FAILURES = {
 PAIRS = [(MOMRegressor, linear_data), (MOMClassifier, logistic_data)]
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
+def expected_failures(estimator):
+    return {} if type(estimator) in (MOMRegressor, MOMClassifier) else EXPECTED_FAILURES
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
 

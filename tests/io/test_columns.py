@@ -171,3 +171,8 @@ def test_limits_are_refused_by_name(rng):
         MOMClassifier().fit(rng.normal(size=(N, 1)), np.arange(N) // 2)
     with pytest.raises(DataError, match="limit is 2,000,000"):
         MOMRegressor().fit(np.zeros((2, 2_000_001)), np.zeros(2))
+
+
+def test_a_column_that_costs_most_rows_is_named(frame):
+    with pytest.warns(DataWarning, match=r"Only 1,000 of 3,000 rows.*'b'"):
+        MOMRegressor(missing="drop").fit(frame.assign(b=frame.b[:1000]), "y")

@@ -51,12 +51,12 @@ def test_a_rare_class_is_not_an_outlier_for_being_rare():
 
 def test_wrong_and_unknown_labels_among_several_classes():
     rng = np.random.default_rng(1)
-    numbers = rng.integers(3, size=3000)
-    X = 3.5 * np.eye(3)[numbers] + rng.normal(size=(3000, 3))
-    y = np.array(["ant", "bee", "cat"])[np.where(np.arange(3000) < 60, numbers - 1, numbers)]
+    numbers = rng.integers(3, size=15_000)
+    X = 3.5 * np.eye(3)[numbers] + rng.normal(size=(15_000, 3))
+    y = np.array(["ant", "bee", "cat"])[np.where(np.arange(15_000) < 300, numbers - 1, numbers)]
     model = MOMClassifier().fit(X, y)
     y[-1] = "dog"
     result = model.screen(X, y)
-    assert (result["reason"][:60] == "target").mean() > 0.85
-    assert result["is_outlier"][60:].mean() < 0.005
+    assert (result["reason"][:300] == "target").mean() > 0.8  # the true model would flag 86%
+    assert result["is_outlier"][300:].mean() < 0.005
     assert result.iloc[-1][["is_outlier", "column"]].tolist() == [True, "y"]
