@@ -11,9 +11,7 @@ def draw(records: list[dict[str, Any]], path: Path) -> None:
     for record in records:
         if "error_ratio" in record:
             by_work.setdefault(record["work"], []).append(record)
-    panels = {
-        work: rows for work, rows in by_work.items() if len(rows) > 1 and "parquet" not in work
-    }
+    panels = {work: rows for work, rows in by_work.items() if len(rows) > 1}
     if not panels:
         return
     figure = Figure(figsize=(3.3 * len(panels), 3.6), layout="constrained")

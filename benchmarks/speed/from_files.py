@@ -4,7 +4,6 @@ import shutil
 from functools import partial
 
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 
 from benchmarks.speed import rivals
@@ -22,18 +21,20 @@ def fit(table: Stored, **parameters: object) -> MOMRegressor:
 def screen(table: Stored) -> object:
     """What ``dask-mom screen --model ... --only-outliers`` runs."""
     model, output = load(table.path.with_name("model.json")), table.path.with_name("bad.parquet")
-    return screen_table(model, read_table(table.path), "y", output=output, only_outliers=True)
+    return screen_table(
+        model, read_table(table.path), "y", output=output, only_outliers=True, plotted=False
+    )
 
 
 def fits(run: Run) -> None:
     for ending in ("zarr", "parquet"):
         table = store(run.folder / f"table.{ending}", run.rows(4_000_000), 50)
         work = f"regression, {table.n_rows:,} x 50, {ending}"
-        X, y = _as_dask(table)
-        others = {
-            "dask-ml": partial(rivals.dask_ml_linear, X, y),
-            "normal equations": partial(rivals.normal_equations, X, y),
-        }
+        others = {}
+        if ending == "zarr":
+            X, y = (da.from_zarr(str(table.path), name) for name in "Xy")
+            others["dask-ml"] = partial(rivals.dask_ml_linear, X, y)
+            others["normal equations"] = partial(rivals.normal_equations, X, y)
         ours = compare(run, work, partial(fit, table), others, table.truth, table.oracle_error())
         read = run.time(table.read_once, repeats=run.repeats + 2).seconds
         run.record(work, "one read", seconds=read, ours_in_reads=ours / read)
@@ -64,10 +65,3 @@ def search(run: Run) -> None:
         fits=all_.seconds / one.seconds,
     )
     shutil.rmtree(table.path)
-
-
-def _as_dask(table: Stored) -> tuple[da.Array, da.Array]:
-    if table.path.suffix == ".zarr":
-        return da.from_zarr(str(table.path), "X"), da.from_zarr(str(table.path), "y")
-    values = dd.read_parquet(table.path).to_dask_array(lengths=True)
-    return values[:, :-1], values[:, -1]

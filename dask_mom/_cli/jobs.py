@@ -107,6 +107,7 @@ def _screen(model: Any, table: Table, files: Files, given: Given) -> Digest:
         threshold=given["threshold"],
         id_column=given["id"],
         only_outliers=given["only_outliers"],
+        plotted=given["report"] is not None,
         storage_options=options,
     )
     _warn_of_new_levels(digest.total.new_levels)

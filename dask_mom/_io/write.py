@@ -65,8 +65,8 @@ def write_source(
         task = partial(_stage, function, folder)
         staged = reduce(source, task, partial(_join, combine), stage) or _Staged([], [], 0, None)
         schemas = [_as_arrow(meta).schema, *staged.schemas]
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-        schema = pa.schema(map(_wide_codes, schema), schema.metadata)
+        widened = [pa.schema(map(_wide_codes, schema), schema.metadata) for schema in schemas]
+        schema = pa.unify_schemas(widened, promote_options="permissive")
         with output.writing():
             groups = _groups(folder, staged.pieces, schema)
             _writer(output)(output, folder / "whole", schema, groups, staged.n_rows)

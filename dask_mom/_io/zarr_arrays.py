@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import gzip
 import re
@@ -90,7 +91,10 @@ class Decoded:
 
     def raw(self, start: int, stop: int) -> np.ndarray:
         with self.location.reading(*DAMAGE):
-            return self.array[start:stop]
+            if not self.location.local or _has_loop():
+                return self.array[start:stop]
+            # Zarr would copy every thread's chunks on its one shared event loop, in turn.
+            return asyncio.run(self.array.async_array.getitem(slice(start, stop)))
 
     def _decode(self, raw: np.ndarray) -> np.ndarray:
         values = raw.astype(raw.dtype.newbyteorder("=")) if not raw.dtype.isnative else raw
@@ -105,6 +109,15 @@ class Decoded:
         if self._time is not None:
             return _times(values, np.isin(raw, self._markers), *self._time)
         return np.where(np.isin(raw, self._markers), np.nan, values) if self._markers else values
+
+
+def _has_loop() -> bool:
+    """Whether this thread runs an event loop already, as a notebook's does."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 @lru_cache(maxsize=2)

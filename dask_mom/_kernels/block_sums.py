@@ -3,10 +3,10 @@
 import numpy as np
 
 from dask_mom._kernels.compile import Strided, kernel
+from dask_mom._kernels.linear import STREAMS
 from dask_mom._kernels.permutation import fill_labels
 
 _TILE = 8200  # rows whose results stay in the cache; no power of two, which would collide there
-_STREAMS = 8  # columns read side by side, to keep the memory bus busy
 
 
 @kernel
@@ -48,11 +48,11 @@ def _products_by_column(
     x: Strided, start: int, count: int, shift: np.ndarray, u: np.ndarray, v: np.ndarray
 ) -> np.ndarray:
     """The same for a matrix whose columns are contiguous."""
-    out, whole = np.zeros(2 * _TILE), x.p - x.p % _STREAMS
-    for j in range(0, whole, _STREAMS):
+    out, whole = np.zeros(2 * _TILE), x.p - x.p % STREAMS
+    for j in range(0, whole, STREAMS):
         for i in range(count):
             first = second = 0.0
-            for k in range(_STREAMS):
+            for k in range(STREAMS):
                 at = np.uint64(j + k)
                 value = x.flat[np.uint64((j + k) * x.stride + start + i)] - shift[at]
                 first += value * u[at]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dask_mom._kernels.compile import Strided, kernel
-from dask_mom._kernels.linear import add_product, add_transposed_product, tile_rows
-from dask_mom._kernels.reach import tile_reach
+from dask_mom._kernels.linear import add_transposed_product, tile_rows
+from dask_mom._kernels.reach import add_product_and_reach
 
 #: Beyond these log odds a probability is 0 or 1 to within rounding.
 _SURE = 36.0
@@ -65,11 +65,10 @@ def bounded_gradient(
         size = min(tile, x.n - start)
         eta, share = etas[:size], shares[:size]
         eta[:] = intercept
-        add_product(x, start, shift, coef, eta)
+        add_product_and_reach(x, start, shift, coef, box, eta, share)
         for feature in range(len(slots)):
             for i in range(size):
                 eta[i] += coef[slots[feature, start + i]]
-        tile_reach(x, start, box[0], box[1], box[2], share)
         n_kept += _slopes(eta, y[start:], share, floors)
         if len(weights):
             own = weights[start:]

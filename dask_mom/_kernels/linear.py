@@ -8,11 +8,15 @@ import numpy as np
 
 from dask_mom._kernels.compile import Strided, kernel
 
+#: Lines that one loop reads side by side. That keeps the memory bus busy, and saves stores.
+STREAMS = 8
+COLUMN_TILE = 2048  # rows; in shorter runs a column is not fetched ahead
+
 
 @kernel
 def tile_rows(x: Strided) -> int:
     """How many rows stay in the processor's cache between two sweeps."""
-    return max(16, 16384 // max(x.p, 1)) if x.by_row else 2048
+    return max(16, 16384 // max(x.p, 1)) if x.by_row else COLUMN_TILE
 
 
 @kernel
@@ -41,13 +45,31 @@ def add_transposed_product(
 ) -> None:
     """``out += (x[start : start + len(v)] - shift).T @ v``."""
     if x.by_row:
-        for i in range(len(v)):
-            row = x.flat[(start + i) * x.stride :]
-            value = v[i]
+        whole = len(v) - len(v) % STREAMS
+        for i in range(0, whole, STREAMS):
             for j in range(x.p):
-                out[j] += (row[j] - shift[j]) * value
+                total = 0.0
+                for k in range(STREAMS):
+                    value = x.flat[np.uint64((start + i + k) * x.stride + j)]
+                    total += (value - shift[j]) * v[np.uint64(i + k)]
+                out[j] += total
+        for i in range(whole, len(v)):
+            for j in range(x.p):
+                out[j] += (x.flat[(start + i) * x.stride + j] - shift[j]) * v[i]
     else:
-        for j in range(x.p):
+        # From the last column back, as those are the likeliest to be in the cache still.
+        for j in range(x.p - 4, -1, -4):
+            base, step = np.uint64(j * x.stride + start), np.uint64(x.stride)
+            a = b = c = d = 0.0
+            for i in range(len(v)):
+                at = base + np.uint64(i)
+                a += (x.flat[at] - shift[j]) * v[i]
+                b += (x.flat[at + step] - shift[j + 1]) * v[i]
+                c += (x.flat[at + step + step] - shift[j + 2]) * v[i]
+                d += (x.flat[at + step + step + step] - shift[j + 3]) * v[i]
+            for k, total in enumerate((a, b, c, d)):
+                out[j + k] += total
+        for j in range(x.p % 4):
             column = x.flat[j * x.stride + start :]
             centre, total = shift[j], 0.0
             for i in range(len(v)):

@@ -3,7 +3,9 @@
 import numpy as np
 
 from dask_mom._kernels.compile import Strided, kernel
-from dask_mom._kernels.linear import tile_rows
+from dask_mom._kernels.linear import COLUMN_TILE, STREAMS, tile_rows
+
+_SECOND = COLUMN_TILE + 8  # no power of two, or the two halves would collide in the cache
 
 
 @kernel
@@ -14,25 +16,88 @@ def tile_reach(
 
     `down` and `up` are the reciprocals of the distances to the sides, so 0 leaves a side open.
     """
-    # Floats without a sign order as their bits do, and only the integer maximum vectorises.
-    bits = out.view(np.int64)
     if x.by_row:
+        # Floats without a sign order as their bits do, and only the integer maximum vectorises.
+        bits = out.view(np.int64)
         for i in range(len(out)):
-            row = x.flat[(start + i) * x.stride :]
-            most = np.int64(0)
+            base, most = np.uint64((start + i) * x.stride), np.int64(0)
             for j in range(x.p):
-                gap = row[j] - centre[j]
-                most = max(most, np.float64(abs(max(gap * up[j], -gap * down[j]))).view(np.int64))
+                far = np.float64(
+                    abs(_side(x.flat[base + np.uint64(j)] - centre[j], down[j], up[j]))
+                )
+                most = max(most, far.view(np.int64))
             bits[i] = most
     else:
-        bits[:] = 0
-        for j in range(x.p):
-            column = x.flat[j * x.stride + start :]
-            middle, below, above = centre[j], down[j], up[j]
-            for i in range(len(out)):
-                gap = column[i] - middle
-                far = np.float64(abs(max(gap * above, -gap * below))).view(np.int64)
-                bits[i] = max(bits[i], far)
+        both = _by_column(x, start, len(out), centre, np.zeros(x.p), centre, down, up)
+        out[:] = both[_SECOND : _SECOND + len(out)]
+
+
+@kernel
+def _side(gap: float, down: float, up: float) -> float:
+    above, below = gap * up, -gap * down
+    return above if above > below else below
+
+
+@kernel
+def add_product_and_reach(
+    x: Strided,
+    start: int,
+    shift: np.ndarray,
+    coef: np.ndarray,
+    box: tuple[np.ndarray, np.ndarray, np.ndarray],
+    out: np.ndarray,
+    reach: np.ndarray,
+) -> None:
+    """`add_product` and `tile_reach`, for the price of one of them."""
+    centre, down, up = box
+    if x.by_row:
+        bits = reach.view(np.int64)
+        for i in range(len(out)):
+            base, total, most = np.uint64((start + i) * x.stride), 0.0, np.int64(0)
+            for j in range(x.p):
+                value = x.flat[base + np.uint64(j)]
+                total += (value - shift[j]) * coef[j]
+                far = np.float64(abs(_side(value - centre[j], down[j], up[j])))
+                most = max(most, far.view(np.int64))
+            out[i] += total
+            bits[i] = most
+        return
+    both = _by_column(x, start, len(out), shift, coef, centre, down, up)
+    for i in range(len(out)):
+        out[i] += both[i]
+        reach[i] = both[i + _SECOND]
+
+
+@kernel
+def _by_column(
+    x: Strided,
+    start: int,
+    count: int,
+    shift: np.ndarray,
+    coef: np.ndarray,
+    centre: np.ndarray,
+    down: np.ndarray,
+    up: np.ndarray,
+) -> np.ndarray:
+    """The products, then from `_SECOND` on the reaches. Only loops into a new array vectorise."""
+    out, whole = np.zeros(2 * _SECOND), x.p - x.p % STREAMS
+    for j in range(0, whole, STREAMS):
+        for i in range(count):
+            total, most = out[i], out[i + _SECOND]
+            for k in range(STREAMS):
+                at = np.uint64(j + k)
+                value = x.flat[np.uint64((j + k) * x.stride + start + i)]
+                total += (value - shift[at]) * coef[at]
+                far = _side(value - centre[at], down[at], up[at])
+                most = far if far > most else most
+            out[i], out[i + _SECOND] = total, most
+    for j in range(whole, x.p):
+        column = x.flat[j * x.stride + start :]
+        for i in range(count):
+            out[i] += (column[i] - shift[j]) * coef[j]
+            far = _side(column[i] - centre[j], down[j], up[j])
+            out[i + _SECOND] = far if far > out[i + _SECOND] else out[i + _SECOND]
+    return out
 
 
 @kernel
@@ -42,3 +107,18 @@ def reach(x: Strided, centre: np.ndarray, down: np.ndarray, up: np.ndarray) -> n
     for start in range(0, x.n, tile):
         tile_reach(x, start, centre, down, up, out[start : start + tile])
     return out
+
+
+@kernel
+def worst(
+    x: Strided, centre: np.ndarray, down: np.ndarray, up: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's reach, and the first column that sets it."""
+    most, column = np.zeros(x.n), np.zeros(x.n, np.intp)
+    along, across = (x.stride, 1) if x.by_row else (1, x.stride)
+    for i in range(x.n):
+        for j in range(x.p):
+            far = _side(x.flat[i * along + j * across] - centre[j], down[j], up[j])
+            if far > most[i]:
+                most[i], column[i] = far, j
+    return most, column

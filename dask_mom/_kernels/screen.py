@@ -3,8 +3,8 @@
 import numpy as np
 
 from dask_mom._kernels.compile import Strided, kernel
-from dask_mom._kernels.linear import add_product, tile_rows
-from dask_mom._kernels.reach import tile_reach
+from dask_mom._kernels.linear import tile_rows
+from dask_mom._kernels.reach import add_product_and_reach, tile_reach
 
 
 @kernel
@@ -22,7 +22,7 @@ def sweep(
     tile = tile_rows(x)
     for start in range(0, x.n, tile):
         stop = start + tile
-        add_product(x, start, shift, coef, out[0, start:stop])
+        eta, reach = out[0, start:stop], out[2, start:stop]
+        add_product_and_reach(x, start, shift, coef, (centre, down, up), eta, reach)
         tile_reach(x, start, centre, per_spread, per_spread, out[1, start:stop])
-        tile_reach(x, start, centre, down, up, out[2, start:stop])
     return out

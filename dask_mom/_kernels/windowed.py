@@ -3,8 +3,8 @@
 import numpy as np
 
 from dask_mom._kernels.compile import Strided, kernel
-from dask_mom._kernels.linear import add_product, add_transposed_product, tile_rows
-from dask_mom._kernels.reach import tile_reach
+from dask_mom._kernels.linear import add_transposed_product, tile_rows
+from dask_mom._kernels.reach import add_product_and_reach
 
 
 @kernel
@@ -55,14 +55,13 @@ def windowed_gradient(
         gap, share, target = gaps[:size], shares[:size], y[start:]
         for i in range(size):
             gap[i] = intercept - target[i]
-        add_product(x, start, shift, coef, gap)
+        add_product_and_reach(x, start, shift, coef, box, gap, share)
         for feature in range(len(slots)):
             for i in range(size):
                 gap[i] += coef[slots[feature, start + i]]
         if len(stretch):
             for i in range(size):
                 gap[i] /= stretch[start + i]
-        tile_reach(x, start, box[0], box[1], box[2], share)
         n_kept += _weigh(gap, share, window, limit)
         if len(stretch):
             for i in range(size):

@@ -10,7 +10,7 @@ from dask_mom._engine.once import reduce_source
 from dask_mom._errors import DataError
 from dask_mom._io.location import PathLike
 from dask_mom._io.write import write_source
-from dask_mom._screening.digest import Digest, digest_chunk, frame_and_digest
+from dask_mom._screening.digest import Digest, digest_chunk, table_and_digest
 
 
 def screen_table(
@@ -22,16 +22,20 @@ def screen_table(
     threshold: float | str = "auto",
     id_column: str | None = None,
     only_outliers: bool = False,
+    plotted: bool = True,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Digest:
-    """The digest of `X` under a fitted `model`. The scores go to `output`, if there is one."""
+    """The digest of `X` under a fitted `model`. The scores go to `output`, if there is one.
+
+    `plotted` says that a page will be made of the digest.
+    """
     screener, source = model._open_screening(X, y, threshold, id_column)
     if output is None:
         digest = reduce_source(source, partial(digest_chunk, screener), Digest.merge, "screen")
     else:
         digest = write_source(
             source,
-            partial(frame_and_digest, screener, only_outliers),
+            partial(table_and_digest, screener, only_outliers, plotted),
             screener.meta(source.id_dtype),
             output,
             storage_options=storage_options,

@@ -22,6 +22,7 @@ from dask_mom._stored import stored
 MAX_ROWS, MIN_ROWS = 2**15, 2**10
 MAX_VALUES = 2**23  # 64 MiB: what a small worker can spare
 STRATUM_ROWS = 128
+_NONZERO_SHARE = 1 / 32  # of the sample, at least, for the targets other than 0
 _SALT = 0x6D6F6D  # or the keys would be the very numbers that default_rng(seed) gave a user's table
 
 
@@ -70,8 +71,9 @@ class Sampling:
         if isinstance(chunk.target, Coded):
             class_quota = size / (2 * max(1, len(tally.classes)))
             np.maximum(rates, _label_rates(chunk.target, tally.classes, class_quota), out=rates)
-        elif chunk.target is not None and size / 8 > base * tally.nonzero_targets > 0:
-            np.maximum(rates, (chunk.target != 0) * (size / 8 / tally.nonzero_targets), out=rates)
+        elif chunk.target is not None and tally.nonzero_targets:
+            target_rate = _NONZERO_SHARE * size / tally.nonzero_targets
+            np.maximum(rates, (chunk.target != 0) * target_rate, out=rates)
         column_rates = np.divide(
             quota, tally.unusual, out=np.zeros(len(self.usual)), where=tally.unusual > 0
         )

@@ -71,13 +71,7 @@ def _value_reach(gap: np.ndarray, down: np.ndarray, up: np.ndarray) -> np.ndarra
 def _dense_worst(
     x: np.ndarray, centre: np.ndarray, down: np.ndarray, up: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    most, column = np.zeros(len(x)), np.zeros(len(x), dtype=np.intp)
-    step = max(1, 2**16 // max(len(centre), 1))  # keeps the temporaries in the processor's cache
-    for start in range(0, len(x) if len(centre) else 0, step):
-        tile = _value_reach(x[start : start + step] - centre, down, up)
-        worst = column[start : start + step] = tile.argmax(axis=1)
-        most[start : start + step] = tile[np.arange(len(tile)), worst]
-    return most, column
+    return reach.worst(strided(x), centre, down, up)
 
 
 def _sparse_worst(

@@ -41,13 +41,17 @@ class Digest:
     n_files: int
 
     @classmethod
-    def of(cls, screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Digest:
+    def of(
+        cls, screener: Screener, chunk: Chunk, verdicts: Verdicts, plotted: bool = True
+    ) -> Digest:
+        """Unless it is to be `plotted`, its cloud is empty."""
         file = tally(screener, chunk, verdicts)
+        seen = verdicts if plotted else Verdicts(*(values[:0] for values in verdicts))
         return cls(
             screener.threshold,
             file,
             np.bincount(verdicts.reason, minlength=len(REASONS)),
-            Cloud.of(verdicts.reason, verdicts.leverage, verdicts.score, verdicts.residual),
+            Cloud.of(seen.reason, seen.leverage, seen.score, seen.residual),
             _worst_rows(screener, chunk, verdicts),
             [file],
             1,
@@ -101,9 +105,13 @@ def digest_chunk(screener: Screener, chunk: Chunk, _place: object) -> Digest:
     return Digest.of(screener, chunk, screener.verdicts(chunk))
 
 
-def frame_and_digest(screener: Screener, only_outliers: bool, chunk: Chunk) -> tuple[Any, Digest]:
+def table_and_digest(
+    screener: Screener, only_outliers: bool, plotted: bool, chunk: Chunk
+) -> tuple[Any, Digest]:
     verdicts = screener.verdicts(chunk)
-    return screener.frame(chunk, verdicts, only_outliers), Digest.of(screener, chunk, verdicts)
+    return screener.table(chunk, verdicts, only_outliers), Digest.of(
+        screener, chunk, verdicts, plotted
+    )
 
 
 def _rank(file: FileTally) -> tuple[bool, float]:

@@ -185,13 +185,13 @@ def _repeats(
     screener: Screener, columns: np.ndarray, values: np.ndarray
 ) -> Counter[tuple[str, float]]:
     """The commonest blamed values, leaving out those of a column's everyday size."""
-    usual = screener.judge.profile.quartiles
+    usual = np.exp(screener.judge.profile.quartiles).T.tolist()
     known = ~np.isnan(values)
     pairs, counts = np.unique(columns[known] + 1j * values[known], return_counts=True)
     found: Counter[tuple[str, float]] = Counter()
     for at in np.argsort(-counts, kind="stable")[:_KEPT]:
         column, value = int(pairs[at].real), float(pairs[at].imag)
-        sizes = np.exp(usual[:, min(column, usual.shape[1] - 1)]) if usual.size else (0, 0, 0)
+        sizes = usual[min(column, len(usual) - 1)] if usual else (0, 0, 0)
         if not sizes[0] * (1 - 1e-9) <= value <= sizes[2] * (1 + 1e-9) or value == 0:
             found[screener.names[column], value] = int(counts[at])
     return found

@@ -93,7 +93,8 @@ class LinearJudge:
         column = np.full(len(rows), target)
         far = np.flatnonzero(leverage > FAR)
         if len(far):
-            rows, residual = rows.take(far), residual[far]
+            if len(far) < len(rows):
+                rows, residual = rows.take(far), residual[far]
             reach, oddest = self.limits.fences.worst(rows.numeric)
             column[far] = oddest
             unclear = np.flatnonzero((reach <= 1) & ~self.explains(rows, oddest, residual))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
@@ -68,15 +69,29 @@ class Screener:
 
     def screen(self, chunk: Chunk) -> pd.DataFrame:
         warn_of_new_levels(chunk, self.judge.schema)
-        return self.frame(chunk, self.verdicts(chunk))
+        rows = chunk.first_row + np.arange(len(chunk))
+        return self._assemble(self.verdicts(chunk), [chunk.source], rows, chunk.ids, chunk.index)
 
-    def frame(self, chunk: Chunk, verdicts: Verdicts, only_outliers: bool = False) -> pd.DataFrame:
-        rows, ids, index = np.arange(len(chunk)), chunk.ids, chunk.index
+    def table(self, chunk: Chunk, verdicts: Verdicts, only_outliers: bool) -> pa.Table:
+        """The same rows for a file. Through pandas they would cost more than the judging."""
+        rows = np.flatnonzero(verdicts.is_outlier) if only_outliers else np.arange(len(chunk))
         if only_outliers:
-            rows = np.flatnonzero(verdicts.is_outlier)
             verdicts = Verdicts(*(values[rows] for values in verdicts))
-            ids, index = (None if values is None else values[rows] for values in (ids, index))
-        return self._assemble(verdicts, [chunk.source], chunk.first_row + rows, ids, index)
+        coded = pa.DictionaryArray.from_arrays
+        values = (
+            verdicts.score,
+            verdicts.is_outlier,
+            coded(verdicts.reason, REASONS),
+            coded(verdicts.column, self.names, mask=verdicts.column < 0),
+            verdicts.residual,
+            verdicts.leverage,
+            coded(np.zeros(len(rows), np.int8), [chunk.source]),
+            chunk.first_row + rows,
+        )
+        columns = dict(zip(COLUMNS, values, strict=True))
+        if self.id_column is not None:
+            columns = {self.id_column: pa.array(chunk.ids[rows], from_pandas=True), **columns}
+        return pa.table(columns)
 
     def meta(self, id_dtype: Any) -> pd.DataFrame:
         """A result with no rows."""
