@@ -61,24 +61,27 @@ def large(run: Run) -> None:
         small = store(run.folder / f"small.{ending}", 80_000, 50)
         for n in (2_480_000, 24_520_000):
             table = store(run.folder / f"table.{ending}", run.rows(n), 50)
-            with workers() as client:
-                save(fit(small), run.folder / "model.json")
-                fit(small, **ROUNDS), screen(small)  # the workers import and compile
-                _large(run, client, table)
+            _large(run, small, table)
             shutil.rmtree(table.path)
 
 
-def _large(run: Run, client: Client, table: Stored) -> None:
+def _large(run: Run, small: Stored, table: Stored) -> None:
+    def timed(job: Callable[[Stored], Any], repeats: int) -> tuple[Any, dict[str, Any]]:
+        with workers() as client:
+            job(small)  # the workers import what the job needs
+            return watched(run, client, partial(job, table), repeats)
+
     work = f"{table.n_rows * 51 * 8 / 1e9:.1f} GB of {table.path.suffix[1:]}, 2 x 512 MB"
+    save(fit(small), run.folder / "model.json")
     os.sync()  # or the table's own writing is timed too
-    read = watched(run, client, table.read_once, run.repeats)[1]
+    read = timed(Stored.read_once, run.repeats)[1]
     run.record(work, "one read", **read)
     for name, job, repeats in (
-        ("default fit", partial(fit, table), run.repeats),
-        ("5 MOM rounds", partial(fit, table, **ROUNDS), 1),
-        ("screening", partial(screen, table), run.repeats),
+        ("default fit", fit, run.repeats),
+        ("5 MOM rounds", partial(fit, **ROUNDS), 1),
+        ("screening", screen, run.repeats),
     ):
-        result, figures = watched(run, client, job, repeats)
+        result, figures = timed(job, repeats)
         run.record(
             work,
             name,

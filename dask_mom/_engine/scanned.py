@@ -19,6 +19,7 @@ from dask_mom._engine.tasks import Binding, Pass, Place
 from dask_mom._engine.tree import Tree, merge
 from dask_mom._events import emit
 from dask_mom._io.source import Source
+from dask_mom._kernels.census import compile_for_scan
 from dask_mom._schema.draw import Sampling
 from dask_mom._schema.learn import ClassWeight, better_sampling, check_rows, learn
 from dask_mom._schema.rows import Rows
@@ -63,6 +64,7 @@ class ScannedTable:
         self.n_passes = 1
         sampling = Sampling(np.zeros(len(layout.numeric)), source.n_rows or 0)
         surveyor = Surveyor(layout, sampling, seed)
+        compile_for_scan()
         groups, bundles, survey = session.read(surveyor.visit, surveyor.combine, "scan")
         survey = check_rows(survey, layout, missing)
         drawn = sampling.thin(survey.drawn, survey.tally)

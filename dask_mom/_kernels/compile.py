@@ -21,6 +21,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     Send workers a module-level Python function that calls the kernel, never the kernel: a pickled
     kernel loses its disk cache. Numba checks a kernel's own file alone for changes, so clear
     ``__pycache__`` after editing one that others call.
+
+    Compiling leaves a process some 45 MB larger, which can pause a small worker for good. So the
+    driver runs the default fit's kernels first, and workers that share its disk only load them.
     """
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)

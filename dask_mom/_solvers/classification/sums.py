@@ -48,6 +48,8 @@ def refine_on_table(problem: Problem, plan: Plan) -> Outcome:
         for side in (problem.penalty.l1, problem.penalty.l2)
     )
     penalty = ElasticNet(*strengths)
+    # Compiles here, not on the workers.
+    chunk_sums(problem.sample.rows.take(slice(2)), plan.rule_at(x), objective.theta(x))
 
     def read(x: np.ndarray) -> Reading:
         function = partial(chunk_sums, rule=plan.rule_at(x), theta=objective.theta(x))

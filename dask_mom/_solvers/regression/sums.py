@@ -42,6 +42,7 @@ def refine_on_table(
     exact = error > _SHAKY and len(theta) <= _EXACT_WIDTH
     # A sampled Hessian's inverse is too large, by this factor, for the step that errs the least.
     hessian = bend * rows.gram(counts * weights) / (1.0 - crowding) ** 2
+    chunk_sums(rows.take(slice(2)), rule, theta)  # compiles here, not on the workers
 
     def read(theta: np.ndarray) -> Reading:
         task = partial(_with_gram if exact else chunk_sums, rule=rule, theta=theta)
