@@ -1,7 +1,7 @@
 """The MOM LASSO against the LASSO as outliers are added (Lecué and Lerasle).
 
-200 clean rows, 500 columns, 10 true effects. The published method takes the number of blocks and
-the penalty from MOM cross-validation; `MOMLasso()` needs neither.
+200 clean rows, 500 columns, 10 true effects. The minmax estimator takes its number of blocks from
+MOM cross-validation, which is most of the five minutes that this runs. `MOMLasso()` needs none.
 """
 
 import numpy as np
@@ -12,12 +12,12 @@ from sklearn.linear_model import LassoCV
 from dask_mom import MOMLasso, MOMSearchCV
 
 SIZES = 10 * np.exp(-np.arange(10) / 10)
-GRID = {"n_blocks": [1, 5, 10, 20, 45], "alpha": [0.1, 0.3]}
+GRID = {"n_blocks": [1, 5, 10, 20, 45]}
 
 
-def trial(n_outliers: int, seed: int, max_iter: int) -> dict[str, float]:
-    X, y, slopes, bad = sparse_problem(SIZES, 500, n_outliers, seed)
-    search = MOMSearchCV(MOMLasso(solver="proximal", refine=False, max_iter=max_iter), GRID)
+def trial(n_outliers: int, max_iter: int) -> dict[str, float]:
+    X, y, slopes, bad = sparse_problem(SIZES, 500, n_outliers, seed=0)
+    search = MOMSearchCV(MOMLasso(alpha=0.3, refine=False, max_iter=max_iter), GRID, cv=4)
     fits = {
         "LassoCV": LassoCV().fit(X, y),
         "minmax MOM, by MOM CV": search.fit(X, y).best_estimator_,
@@ -31,14 +31,13 @@ def trial(n_outliers: int, seed: int, max_iter: int) -> dict[str, float]:
 def main() -> None:
     options = parse(__doc__)
     expect_failures()
-    counts, n_seeds, max_iter = ((4,), 1, 5) if options.quick else ((0, 2, 4, 8, 20), 3, 500)
-    trials = [trial(count, seed, max_iter) for count in counts for seed in range(n_seeds)]
-    medians = pd.DataFrame(trials).groupby("outliers").median()
+    counts, max_iter = ((4,), 5) if options.quick else ((0, 2, 4, 8, 20), 1000)
+    table = pd.DataFrame([trial(count, max_iter) for count in counts]).set_index("outliers")
     figure, (left, right) = new_figure(2)
-    medians.drop(columns="blocks").plot(ax=left, logy=True, style=["o-", "o-", "o-", "k:"])
+    table.drop(columns="blocks").plot(ax=left, logy=True, style=["o-", "o-", "o-", "k:"])
     left.set_ylabel("error of the slopes")
-    medians["blocks"].plot(ax=right, style="o-", color="C1", ylabel="blocks chosen by MOM CV")
-    finish(figure, options.output / "lasso.png", medians)
+    table["blocks"].plot(ax=right, style="o-", color="C1", ylabel="blocks chosen by MOM CV")
+    finish(figure, options.output / "lasso.png", table)
 
 
 if __name__ == "__main__":

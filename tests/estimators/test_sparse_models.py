@@ -56,7 +56,7 @@ def test_folds_and_alphas_share_their_passes():
     assert search.best_params_["alpha"] < 0.1
 
 
-@pytest.mark.filterwarnings("ignore::dask_mom.FitWarning")
+@pytest.mark.filterwarnings("ignore::dask_mom.FitWarning", "error::RuntimeWarning")
 def test_the_search_asks_for_enough_blocks():
     X, y, _ = linear_data(400, bad=0.03)
     search = MOMSearchCV(MOMRegressor(refine=False), {"n_blocks": [1, 5, 80]}, cv=3).fit(X, y)

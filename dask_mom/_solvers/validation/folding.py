@@ -24,6 +24,7 @@ class Folding:
     n_folds: int
     seed: int
 
+    @np.errstate(over="ignore")  # the hash is meant to wrap around
     def at(self, positions: np.ndarray) -> np.ndarray:
         """The fold of the rows with these numbers."""
         mixed = (positions // self.n_folds + derive_key(self.seed)).astype(np.uint64)
