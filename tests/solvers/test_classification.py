@@ -109,3 +109,11 @@ def test_the_fused_pass_equals_its_numpy_twin(order, weighted):
     assert isinstance(fit.rule, BoundedRule)
     for fused, twin in zip(chunk_sums(*arguments), plain_sums(*arguments), strict=True):
         assert fused == pytest.approx(twin, rel=1e-8)
+
+
+def test_a_far_clump_that_is_a_third_of_its_class():
+    rng = np.random.default_rng(0)
+    X, slopes = rng.normal(size=(10_000, 16)), np.full(16, 0.75)
+    y = X @ slopes > rng.logistic(size=len(X))
+    X[:2000], y[:2000] = 6 + X[:2000] / 3, False
+    assert MOMClassifier().fit(X, y).coef_[0] == pytest.approx(slopes, abs=0.15)

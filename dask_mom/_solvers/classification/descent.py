@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dask_mom._schema.fences import Fences
+from dask_mom._schema.fences import FAR, Fences
 from dask_mom._solvers.classification.losses import Bounded, LogLoss
 from dask_mom._solvers.classification.newton import Minimum, Objective, minimise
 from dask_mom._solvers.classification.sampled import FAINT, FIRM, Voters, log_odds
@@ -24,6 +24,8 @@ _ROUNDS = 4
 #: The share of blocks, from the median block down, that takes part in a step.
 _BAND = 0.35
 _POLISHED = 3
+#: The start uses the rows within this multiple of some class's median distance from its centre.
+_NEAR = 2.0
 #: A handed theta this close to a minimum of the criterion needs no rivals.
 _SETTLED = 1.0
 
@@ -62,16 +64,35 @@ def _balanced(voters: Voters, fences: Fences) -> tuple[Objective, np.ndarray]:
         chosen = np.concatenate(groups)
     else:  # nothing could absorb a change in the classes' shares
         chosen = inside[:limit]
-    labels = voters.labels[chosen]
+    design = voters.rows.take(chosen).dense()
+    near = _near_some_class(design[:, : schema.n_numeric], voters.labels[chosen])
+    design, labels = design[near], voters.labels[chosen][near]
     counts = np.maximum(np.bincount(labels, minlength=k), 0.5)
     balance = np.minimum(counts.max() / counts, _MOST_BALANCE) ** schema.one
     shares = counts * balance / (counts @ balance)
     ridge = np.r_[np.full(schema.width - 1, FIRM), FAINT]
-    design, loss = voters.rows.take(chosen).dense(), Bounded.at(_DEPTH, shares)
+    loss = Bounded.at(_DEPTH, shares)
     criterion = Objective(design, labels, balance[labels] / balance[labels].mean(), k, loss, ridge)
     offset = np.zeros(criterion.shape)
     offset[-1] = schema.one * log_odds(voters.priors / shares)
     return criterion, offset
+
+
+def _near_some_class(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A large clump widens the fences, and can be far away with no single value beyond them.
+
+    Left in, it costs the right model as much as predicting nothing does.
+    """
+    near = np.zeros(len(labels), dtype=bool)
+    for label in np.unique(labels):
+        own = labels == label
+        central = values[own]
+        for _ in range(2):  # the second centre is free of the clump's pull
+            distance = np.linalg.norm(values - np.median(central, axis=0), axis=1)
+            usual = np.median(distance[own])
+            central = values[own & (distance <= usual)]
+        near |= distance <= max(_NEAR * usual, FAR)
+    return near
 
 
 def _starting_points(criterion: Objective, n_numeric: int) -> Iterator[np.ndarray]:

@@ -1,0 +1,46 @@
+"""What any release stored still opens, and gives the answers that it gave then."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dask_mom import load, read_table
+from dask_mom._model_files import VERSION
+from tests.model_files.examples import FIXTURES, answers
+
+FOLDERS = [FIXTURES / f"v{version}" for version in range(1, VERSION + 1)]
+STORED = [
+    pytest.param(folder, name, expected, id=f"{folder.name}-{name}")
+    for folder in FOLDERS
+    for name, expected in json.loads((folder / "expected.json").read_text()).items()
+]
+
+
+@pytest.mark.parametrize(("folder", "name", "expected"), STORED)
+def test_a_stored_model_answers_as_it_did(folder, name, expected):
+    rows = pd.read_parquet(folder / "table.parquet")[:12]
+    found = answers(load(folder / f"{name}.json"), rows, expected["target"])
+    for question, answer in expected["answers"].items():
+        if found[question].dtype.kind == "f":
+            np.testing.assert_allclose(found[question], answer, rtol=1e-8, atol=1e-10)
+        else:
+            assert found[question].tolist() == answer
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_stream_goes_on(folder):
+    model, rows = load(folder / "stream.json"), pd.read_parquet(folder / "table.parquet")
+    before = model.coef_
+    assert model.partial_fit(rows, "y").n_rows_ == 2 * len(rows)
+    assert model.coef_ == pytest.approx(before, abs=0.1)
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_stored_scores_are_those_of_today(folder):
+    stored = read_table(folder / "scores.parquet").to_dask().compute()
+    today = load(folder / "regressor.json").screen(pd.read_parquet(folder / "table.parquet"))
+    assert set(stored.columns) <= set(today.columns)
+    assert stored["reason"].tolist() == today["reason"].tolist()
+    np.testing.assert_allclose(stored["score"], today["score"], rtol=1e-8)
