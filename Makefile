@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
+# Tests start many processes, and without bytecode each spends seconds on its imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: test test-oldest lint demo bench
 
 test: $(VENV)/.with-test $(VENV)/crds

@@ -141,9 +141,11 @@ def test_paused_workers_give_an_error(table):
         local_cluster(1, memory_limit="20MB") as cluster,
         Client(cluster, set_as_default=False) as client,
         dask.config.set(scheduler=client),
-        pytest.raises(ClusterError, match="paused"),
     ):
-        MOMRegressor().fit(read_table(table), "y")
+        while any(w["status"] != "paused" for w in client.scheduler_info()["workers"].values()):
+            time.sleep(0.1)
+        with pytest.raises(ClusterError, match="paused"):
+            MOMRegressor().fit(read_table(table), "y")
 
 
 def test_a_fit_waits_for_a_worker_to_join_but_not_for_ever(table):

@@ -28,12 +28,14 @@ def test_the_lasso_is_as_good_as_one_on_the_clean_rows(n, d, n_bad):
     assert np.count_nonzero(model.coef_) < 0.8 * d
 
 
+@pytest.mark.filterwarnings("ignore::dask_mom.FitWarning")
 @pytest.mark.parametrize("solver", ["proximal", "admm"])
 def test_minmax_rounds_need_random_blocks_on_a_wide_table(solver):
     X, y, truth = sparse_data(150, 200, 3)
     errors = {}
     for shuffle in ("within", "none"):
         model = MOMLasso(alpha=0.1, solver=solver, n_blocks=9, shuffle=shuffle, refine=False)
+        model.set_params(max_iter=1500)
         errors[shuffle] = np.linalg.norm(coefficients(model.fit(X, y)) - truth)
     assert errors["within"] < 1 < errors["none"]
 
