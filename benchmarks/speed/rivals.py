@@ -8,6 +8,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 
 def coefficients(model: Any) -> np.ndarray:
@@ -17,13 +18,15 @@ def coefficients(model: Any) -> np.ndarray:
 def dask_ml_linear(X: da.Array, y: da.Array) -> np.ndarray:
     from dask_ml.linear_model import LinearRegression
 
-    return coefficients(LinearRegression(solver="lbfgs").fit(X, y))
+    with threadpool_limits(1):  # Dask already runs a task on each core
+        return coefficients(LinearRegression(solver="lbfgs").fit(X, y))
 
 
 def dask_ml_logistic(X: da.Array, y: da.Array) -> np.ndarray:
     from dask_ml.linear_model import LogisticRegression
 
-    return coefficients(LogisticRegression(solver="lbfgs").fit(X, y))
+    with threadpool_limits(1):
+        return coefficients(LogisticRegression(solver="lbfgs").fit(X, y))
 
 
 def normal_equations(X: da.Array, y: da.Array) -> np.ndarray:
@@ -32,7 +35,8 @@ def normal_equations(X: da.Array, y: da.Array) -> np.ndarray:
         return design.T @ design
 
     blocks = zip(X.to_delayed().ravel(), y.to_delayed(), strict=True)
-    total = sum(dask.compute(*(dask.delayed(gram)(*pair) for pair in blocks)))
+    with threadpool_limits(1):
+        total = sum(dask.compute(*(dask.delayed(gram)(*pair) for pair in blocks)))
     return np.linalg.solve(total[:-1, :-1], total[:-1, -1])
 
 

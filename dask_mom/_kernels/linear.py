@@ -10,13 +10,13 @@ from dask_mom._kernels.compile import Strided, kernel
 
 #: Lines that one loop reads side by side. That keeps the memory bus busy, and saves stores.
 STREAMS = 8
-COLUMN_TILE = 2048  # rows; in shorter runs a column is not fetched ahead
+COLUMN_TILE = 1024  # rows; longer tiles leave the cache, and much shorter are not fetched ahead
 
 
 @kernel
 def tile_rows(x: Strided) -> int:
     """How many rows stay in the processor's cache between two sweeps."""
-    return max(16, 16384 // max(x.p, 1)) if x.by_row else COLUMN_TILE
+    return STREAMS * max(1, 256 // max(x.p, 1)) if x.by_row else COLUMN_TILE
 
 
 @kernel
