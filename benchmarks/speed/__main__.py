@@ -2,13 +2,11 @@
 
 import argparse
 import json
-import multiprocessing
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.speed.catalogue import BENCHMARKS, run_one
-from benchmarks.speed.measure import Run
+from benchmarks.speed.measure import Run, in_new_process
 
 
 def main() -> None:
@@ -23,12 +21,9 @@ def main() -> None:
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
     records = []
     for name in options.names or BENCHMARKS:
-        with (  # a process each, so that no benchmark inherits another's memory
-            tempfile.TemporaryDirectory(dir=options.data) as folder,
-            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
-        ):
+        with tempfile.TemporaryDirectory(dir=options.data) as folder:
             run = Run(Path(folder), options.scale, options.repeats)
-            records += pool.submit(run_one, name, run).result()
+            records += in_new_process(run_one, name, run)
     from benchmarks.speed.chart import draw
 
     options.output.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """The benchmarks by name. Each is imported only in the process that runs it."""
 
-import warnings
 from importlib import import_module
 from typing import Any
 
@@ -27,7 +26,6 @@ def run_one(name: str, run: Run) -> list[dict[str, Any]]:
     import dask
     from threadpoolctl import threadpool_limits
 
-    warnings.simplefilter("ignore")  # rivals, and rounds that are cut short, do not converge
     module, function = BENCHMARKS[name].split(".")
     benchmark = getattr(import_module(f"benchmarks.speed.{module}"), function)
     with dask.config.set(num_workers=2), threadpool_limits(2):

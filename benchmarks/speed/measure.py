@@ -1,10 +1,13 @@
 """Timing, peak memory, and the record of a run."""
 
 import gc
+import multiprocessing
 import statistics
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,6 +61,13 @@ class Run:
             for k, v in figures.items()
         )
         print(f"{work:44} {method:30}", *shown, flush=True)
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that it inherits no memory. Warnings are off: rivals and short rounds do not converge."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, warnings.simplefilter, ("ignore",)) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 @contextmanager

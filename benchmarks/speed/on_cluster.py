@@ -15,13 +15,14 @@ from distributed import Client, LocalCluster, futures_of, wait
 
 from benchmarks import problems
 from benchmarks.speed.from_files import fit, screen
-from benchmarks.speed.measure import Run, peak_memory
+from benchmarks.speed.measure import Run, in_new_process, peak_memory
 from benchmarks.speed.tables import Stored, store
 from dask_mom import MOMClassifier, MOMLasso, MOMMetricLearner, MOMSearchCV, read_table, save
 from dask_mom._engine.scanned import scanned
 from dask_mom._io.open import open_source
 from dask_mom._schema.rows import Rows
 
+Job = Callable[[Stored], Any]
 ROUNDS = {"solver": "gd", "refine": False, "max_iter": 5}
 
 
@@ -65,23 +66,26 @@ def large(run: Run) -> None:
             shutil.rmtree(table.path)
 
 
-def _large(run: Run, small: Stored, table: Stored) -> None:
-    def timed(job: Callable[[Stored], Any], repeats: int) -> tuple[Any, dict[str, Any]]:
-        with workers() as client:
-            job(small)  # the workers import what the job needs
-            return watched(run, client, partial(job, table), repeats)
+def _alone(run: Run, job: Job, small: Stored, table: Stored) -> tuple[Any, dict[str, Any]]:
+    """`job` on a new driver and new workers, whose memory is so the job's alone."""
+    os.sync()  # or the table's own writing is timed too
+    return in_new_process(_on_new_workers, run, job, small, table)
 
+
+def _on_new_workers(run: Run, job: Job, small: Stored, table: Stored) -> tuple[Any, dict[str, Any]]:
+    with workers() as client:
+        job(small)  # imports what the job needs
+        return watched(run, client, partial(job, table), run.repeats)
+
+
+def _large(run: Run, small: Stored, table: Stored) -> None:
     work = f"{table.n_rows * 51 * 8 / 1e9:.1f} GB of {table.path.suffix[1:]}, 2 x 512 MB"
     save(fit(small), run.folder / "model.json")
-    os.sync()  # or the table's own writing is timed too
-    read = timed(Stored.read_once, run.repeats)[1]
+    read = _alone(run, Stored.read_once, small, table)[1]
     run.record(work, "one read", **read)
-    for name, job, repeats in (
-        ("default fit", fit, run.repeats),
-        ("5 MOM rounds", partial(fit, **ROUNDS), 1),
-        ("screening", screen, run.repeats),
-    ):
-        result, figures = timed(job, repeats)
+    jobs = {"default fit": fit, "5 MOM rounds": partial(fit, **ROUNDS), "screening": screen}
+    for name, job in jobs.items():
+        result, figures = _alone(run, job, small, table)
         run.record(
             work,
             name,
@@ -94,12 +98,10 @@ def _large(run: Run, small: Stored, table: Stored) -> None:
 
 def growth(run: Run) -> None:
     """From 1 to 100 million rows of 10 columns."""
+    small = store(run.folder / "small.zarr", 400_000, 10)
     for n in (1_000_000, 10_000_000, 100_000_000):
         table = store(run.folder / "table.zarr", run.rows(n), 10)
-        with workers() as client:
-            fit(store(run.folder / "small.zarr", 400_000, 10))
-            os.sync()
-            model, figures = watched(run, client, partial(fit, table), run.repeats)
+        model, figures = _alone(run, fit, small, table)
         run.record(
             f"growth, {table.n_rows:,} x 10, zarr",
             "default fit",
@@ -123,15 +125,16 @@ def published(run: Run) -> None:
         },
         "classification": {
             "minmax logistic, 20 rounds": MOMClassifier(**minmax),
-            "metric learner, 20 rounds": MOMMetricLearner(max_iter=20),
+            "default logistic": MOMClassifier(),
+            "metric learner": MOMMetricLearner(),
         },
     }
     for task, named in models.items():
         table = store(run.folder / "table.zarr", run.rows(5_000_000), 50, task)
-        with workers() as client:
-            for name, model in named.items():
+        for name, model in named.items():
+            with workers() as client:
                 figures = watched(run, client, partial(model.fit, read_table(table.path), "y"))[1]
-                run.record(f"published, {table.n_rows:,} x 50, 2 x 512 MB", name, **figures)
+            run.record(f"published, {table.n_rows:,} x 50, 2 x 512 MB", name, **figures)
         shutil.rmtree(table.path)
 
 

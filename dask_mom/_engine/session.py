@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Visit = Callable[[Chunk, tuple[int, int]], tuple[Chunk | None, Any]]
 _TASKS_PER_THREAD = 16  # at most; evens out the first read, and a lost worker loses little
-_FAN_IN = 4  # small, as a scan's partial results hold samples
+_FAN_IN = 2  # small, as a scan's partial results hold samples
 
 
 class Session:

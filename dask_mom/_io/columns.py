@@ -137,6 +137,15 @@ def _values(column: pa.Array) -> np.ndarray:
     return np.where(absent, np.nan, np.from_dlpack(filled))
 
 
+def _as_arrow(values: np.ndarray) -> pa.Array:
+    """pa.array would import pandas too."""
+    if values.dtype.kind == "b":
+        return _as_arrow(values.astype(np.uint8)).cast(pa.bool_())
+    values = np.require(values, values.dtype.newbyteorder("="), ("C", "A"))
+    dtype = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(dtype, len(values), [None, pa.py_buffer(values)])
+
+
 def _seconds(column: pa.Array) -> np.ndarray:
     if types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
@@ -147,7 +156,7 @@ def _seconds(column: pa.Array) -> np.ndarray:
 def _factorise(column: Column, name: str) -> tuple[np.ndarray, list[Any]]:
     """Codes, with -1 for a null, and the values that they index."""
     if isinstance(column, np.ndarray):
-        column = pa.array(column.astype(column.dtype.newbyteorder("="), copy=False))
+        column = _as_arrow(column)
     column = _whole(column)
     if kind_of(column.type) == "other":
         raise DataError(f"{name} holds {column.type}, which cannot be used as labels.")

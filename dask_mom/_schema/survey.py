@@ -50,7 +50,7 @@ class Surveyor:
         tally = left.tally + right.tally
         tally.check_limits(self.layout)
         drawn, settled = left.drawn + right.drawn, max(left.settled, right.settled)
-        allowance = 1.5 * max(settled, self.sampling.size(drawn[0].chunk))
+        allowance = 1.5 * max(settled, self.sampling.size(drawn[0].chunk) / 2)
         if len(drawn) > _MAX_RUNS or sum(map(len, drawn)) > allowance:
             drawn = [self.sampling.thin(drawn, tally)]
             settled = len(drawn[0])
