@@ -82,7 +82,7 @@ def small_groups(monkeypatch):
 def test_uneven_chunks_read_back_exactly(data, tmp_path, ending, small_groups):
     assert run(data, tmp_path / f"new/out.{ending}") == 60
     found = read_table(tmp_path / f"new/out.{ending}").to_dask().compute()
-    wanted = results(range(60)).astype({"flag": "boolean", "reason": "string"})
+    wanted = results(range(60)).astype({"flag": "boolean", "reason": "string[pyarrow]"})
     pd.testing.assert_frame_equal(found, wanted)
     assert os.listdir(tmp_path / "new") == [f"out.{ending}"]
 
