@@ -32,7 +32,7 @@ def results(x):
             "score": np.where(x % 5 == 1, np.nan, x / 7),
             "flag": x % 2 == 1,
             "reason": pd.Categorical([None if i % 4 == 0 else f"r{i // 9}" for i in x]),
-            "../a.b": pd.array([f"é,\n{i}" for i in x], dtype="string"),
+            "../a.b": pd.array([f"é,\n{i}" for i in x], dtype="string[pyarrow]"),
         }
     )
 
