@@ -10,6 +10,8 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 
+from dask_mom._covariance.fit import fit_scatter
+from dask_mom._covariance.measures import THRESHOLD
 from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features, MOMEstimator
@@ -18,8 +20,6 @@ from dask_mom._io.output import map_column
 from dask_mom._schema.chunk import Chunk
 from dask_mom._screening.detection import ScatterJudge
 from dask_mom._screening.profile import profile
-from dask_mom._solvers.scatter.fit import fit_scatter
-from dask_mom._solvers.scatter.measures import THRESHOLD
 
 _MIN_ROWS = 3
 

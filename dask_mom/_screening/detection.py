@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_mom._covariance.model import Scatter
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._schema.schema import Schema
 from dask_mom._screening.judge import FEATURE, NO_COLUMN, OK, Verdicts
 from dask_mom._screening.profile import Profile
-from dask_mom._solvers.scatter.model import Scatter
 from dask_mom._stored import stored
 
 

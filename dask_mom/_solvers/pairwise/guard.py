@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._solvers.scatter.tails import reach, upper_curve
+from dask_mom._covariance.tails import reach, upper_curve
 
 #: A class with fewer rows does not tell its own spread.
 _CLASS_ROWS = 20

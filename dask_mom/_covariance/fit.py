@@ -7,12 +7,12 @@ from statistics import NormalDist
 
 import numpy as np
 
+from dask_mom._covariance.bulk import Bulk
+from dask_mom._covariance.measures import Gauge
+from dask_mom._covariance.model import Scatter, dense
+from dask_mom._covariance.tails import CERTAIN, Tails
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.sample import Sample
-from dask_mom._solvers.scatter.bulk import Bulk
-from dask_mom._solvers.scatter.measures import Gauge
-from dask_mom._solvers.scatter.model import Scatter, dense
-from dask_mom._solvers.scatter.tails import CERTAIN, Tails
 
 #: The most values that are held as a dense matrix, and the fewest rows.
 _MAX_VALUES, _MIN_ROWS = 2**23, 16

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._solvers.scatter.shape import Shape
-from dask_mom._solvers.scatter.tails import Tails
+from dask_mom._covariance.shape import Shape
+from dask_mom._covariance.tails import Tails
 from dask_mom._stored import stored
 
 #: A normal value exceeds it once in 30,000 times. That leaves room, under one row in a thousand,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dask_mom._blocks import derive_key, random_labels
-from dask_mom._solvers.scatter.shape import Shape
-from dask_mom._solvers.scatter.tails import trim
+from dask_mom._covariance.shape import Shape
+from dask_mom._covariance.tails import trim
 
 #: Most blocks of two rows are clean while under 29% of the rows are bad.
 _BLOCK_ROWS = 2

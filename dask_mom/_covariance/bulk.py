@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_mom._solvers.scatter.core import core_shape
-from dask_mom._solvers.scatter.measures import LENGTH, THRESHOLD, Gauge, chi_to_normal
-from dask_mom._solvers.scatter.shape import Shape
-from dask_mom._solvers.scatter.tails import Tails, fit_side, reach, trim, upper_curve
+from dask_mom._covariance.core import core_shape
+from dask_mom._covariance.measures import LENGTH, THRESHOLD, Gauge, chi_to_normal
+from dask_mom._covariance.shape import Shape
+from dask_mom._covariance.tails import Tails, fit_side, reach, trim, upper_curve
 
 _CORE_ROWS, _CORE_ROWS_PER_COLUMN = 4096, 20
 _REFITS = 4

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_mom._covariance.measures import Gauge
+from dask_mom._covariance.tails import Tails
 from dask_mom._schema.chunk import Chunk, Matrix, is_dense
 from dask_mom._schema.schema import Schema
-from dask_mom._solvers.scatter.measures import Gauge
-from dask_mom._solvers.scatter.tails import Tails
 from dask_mom._stored import stored
 
 #: A tile and its temporaries stay in the processor's cache.
