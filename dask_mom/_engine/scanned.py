@@ -23,7 +23,7 @@ from dask_mom._kernels.census import compile_for_scan
 from dask_mom._schema.draw import Sampling
 from dask_mom._schema.learn import ClassWeight, better_sampling, check_rows, learn
 from dask_mom._schema.rows import Rows
-from dask_mom._schema.survey import Survey, Surveyor
+from dask_mom._schema.survey import Observer, Survey, Surveyor
 
 T = TypeVar("T")
 
@@ -37,15 +37,21 @@ def scanned(
     fit_intercept: bool = True,
     class_weight: ClassWeight = None,
     keep: bool = True,
+    keys: bool = False,
+    observer: Observer | None = None,
 ) -> Iterator[ScannedTable]:
     """Scan `source`, and keep its chunks at hand until the context ends.
 
-    With ``keep=False`` there is a schema and a sample, and no further pass.
+    With ``keep=False`` there is a schema and a sample, and no further pass. `keys` admits string
+    columns of IDs. What `observer` gathers on the way is the table's `observed`.
 
     BLAS has one thread meanwhile, on the driver too: its rounding depends on the thread count.
     """
     with Session(source, keep=keep) as session, single_threaded_blas():
-        yield ScannedTable(session, missing, seed, fit_intercept, class_weight)
+        table = ScannedTable(session, missing, seed, fit_intercept, class_weight, keys, observer)
+        yield table
+        for step in table.after_fit:
+            step(table)
 
 
 class ScannedTable:
@@ -58,20 +64,24 @@ class ScannedTable:
         seed: int,
         fit_intercept: bool,
         class_weight: ClassWeight,
+        keys: bool = False,
+        observer: Observer | None = None,
     ) -> None:
         source, layout = session.source, session.source.layout
-        self._session = session
+        self._session, self.source, self._gaps = session, source, missing == "keep"
+        self.after_fit: list[Callable[[ScannedTable], None]] = []  # run if the context ends well
         self.n_passes = 1
         sampling = Sampling(np.zeros(len(layout.numeric)), source.n_rows or 0)
-        surveyor = Surveyor(layout, sampling, seed)
+        surveyor = Surveyor(layout, sampling, seed, self._gaps, keys, observer)
         compile_for_scan()
         groups, bundles, survey = session.read(surveyor.visit, surveyor.combine, "scan")
-        survey = check_rows(survey, layout, missing)
+        survey = check_rows(survey, layout, missing, keys)
+        self.observed = survey.observed
         drawn = sampling.thin(survey.drawn, survey.tally)
         if better := better_sampling(drawn, survey.tally, sampling):
-            sampling, surveyor = better, replace(surveyor, sampling=better)
+            sampling, surveyor = better, replace(surveyor, sampling=better, observer=None)
             survey = reduce_source(source, surveyor.measure, surveyor.combine, "scan")
-            survey = check_rows(survey, layout, missing)
+            survey = check_rows(survey, layout, missing, keys)
             drawn = sampling.thin(survey.drawn, survey.tally)
             self.n_passes += 1
         self.schema, self.sample = learn(
@@ -122,7 +132,8 @@ class ScannedTable:
                 self._bundles.append(runner.bind(binding.run, [bundles[i] for i in run]))
 
     def _binding(self, parts: list[int]) -> Binding:
-        return Binding(self.schema, {p: self._places[p] for p in parts if p in self._places})
+        places = {p: self._places[p] for p in parts if p in self._places}
+        return Binding(self.schema, places, self._gaps)
 
     def _through_graph(self, job: Pass, parts: list[int], stage: str) -> Tree:
         """Run `job` on parts that nothing holds, from the Dask graph that makes them."""

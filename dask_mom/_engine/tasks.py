@@ -42,6 +42,7 @@ class Held:
     filtered: bool  # whether rows were left out
     resident_bytes: int = 0
     places: tuple[Place, ...] = ()
+    gaps: bool = False  # whether rows that lack features were kept
 
 
 class Bundle:
@@ -111,8 +112,8 @@ class FirstRead:
 class Binding:
     """Joins bundles, and gives their chunks the schema and their places in the table."""
 
-    def __init__(self, schema: Schema, places: dict[int, tuple[Place, ...]]) -> None:
-        self.schema, self.places = schema, places
+    def __init__(self, schema: Schema, places: dict[int, tuple[Place, ...]], gaps: bool) -> None:
+        self.schema, self.places, self.gaps = schema, places, gaps
 
     def run(self, *bundles: Bundle) -> Bundle:
         parts = (held for bundle in bundles for held in bundle.parts if held.part in self.places)
@@ -126,7 +127,7 @@ class Binding:
                 _encode(chunk, self.schema, place) if isinstance(chunk, Chunk) else chunk
                 for chunk, place in zip(chunks, places, strict=True)
             )
-        return replace(held, chunks=chunks, places=places)
+        return replace(held, chunks=chunks, places=places, gaps=self.gaps)
 
 
 class Pass:
@@ -188,7 +189,7 @@ def _read_rows(held: Held, schema: Schema) -> Iterator[Rows]:
     places = iter(held.places)
     for chunk in held.reader():
         if held.filtered:
-            chunk = counted_rows(chunk, usable(chunk))
+            chunk = counted_rows(chunk, usable(chunk, gaps=held.gaps))
         if len(chunk):
             yield _encode(chunk, schema, next(places, Place(0, 0, 0)))
     _check_unchanged(len(list(places)), 0)

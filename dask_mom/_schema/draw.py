@@ -8,7 +8,7 @@ fall, and thinning early gives the same sample as thinning at the end.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from dask_mom._kernels.census import raise_rates
 from dask_mom._kernels.compile import strided
 from dask_mom._schema.chunk import Chunk, Coded, Label, is_dense
+from dask_mom._schema.limits import MAX_LEVELS
 from dask_mom._schema.tally import Tally
 from dask_mom._stored import stored
 
@@ -65,9 +66,12 @@ class Sampling:
         if base == 1.0:
             return rates
         n_strata = len(self.usual) + sum(map(len, tally.levels)) + 1
+        n_strata += MAX_LEVELS * len(tally.crowded)  # so that giving up a count raises no rate
         quota = min(STRATUM_ROWS, size / n_strata)
         for column, counts in zip(chunk.coded, tally.levels, strict=True):
-            np.maximum(rates, _label_rates(column, counts, quota), out=rates)
+            if counts:
+                n_gaps = tally.n_rows - counts.total()
+                np.maximum(rates, _label_rates(column, counts, quota, n_gaps), out=rates)
         if isinstance(chunk.target, Coded):
             class_quota = size / (2 * max(1, len(tally.classes)))
             np.maximum(rates, _label_rates(chunk.target, tally.classes, class_quota), out=rates)
@@ -95,7 +99,7 @@ class Sampling:
         keys = np.random.default_rng([seed, part, piece, _SALT]).random(len(chunk))
         rows = np.flatnonzero(keys < self.rates(chunk, keys, tally))
         origins = np.column_stack([np.full(len(rows), part), np.full(len(rows), piece), rows])
-        return Drawn(chunk.take(rows), keys[rows], origins)
+        return Drawn(_without_crowded(chunk.take(rows), tally), keys[rows], origins)
 
     def thin(self, runs: Sequence[Drawn], tally: Tally) -> Drawn:
         """Join the runs, keeping the rows that are still drawn under `tally`."""
@@ -104,7 +108,7 @@ class Sampling:
             still = run.keys < self.rates(run.chunk, run.keys, tally)
             kept.append(run if still.all() else run.take(np.flatnonzero(still)))
         return Drawn(
-            concatenate([run.chunk for run in kept]),
+            concatenate([_without_crowded(run.chunk, tally) for run in kept]),
             np.concatenate([run.keys for run in kept]),
             np.concatenate([run.origins for run in kept]),
         )
@@ -130,10 +134,23 @@ def concatenate(chunks: Sequence[Chunk]) -> Chunk:
 def _join(columns: Sequence[Any]) -> Any:
     if not isinstance(columns[0], Coded):
         return None if columns[0] is None else np.concatenate(columns)
-    used = (column.labels[code] for column in columns for code in np.unique(column.codes))
+    used = (c.labels[code] for c in columns for code in np.unique(c.codes) if code >= 0)
     numbers = {label: i for i, label in enumerate(dict.fromkeys(used))}
     return Coded(np.concatenate([c.recode(numbers, -1) for c in columns]), tuple(numbers))
 
 
-def _label_rates(column: Coded, counts: dict[Label, int], quota: float) -> np.ndarray:
-    return np.array([quota / (counts.get(label) or 1) for label in column.labels])[column.codes]
+def _without_crowded(chunk: Chunk, tally: Tally) -> Chunk:
+    """The labels of a key would outweigh the sampled rows, so its cells become gaps."""
+    if not tally.crowded:
+        return chunk
+    blank = Coded(np.full(len(chunk), -1, dtype=np.int32), ())
+    coded = (blank if j in tally.crowded else column for j, column in enumerate(chunk.coded))
+    return replace(chunk, coded=tuple(coded))
+
+
+def _label_rates(
+    column: Coded, counts: dict[Label, int], quota: float, n_gaps: int = 0
+) -> np.ndarray:
+    """The gaps, whose code is -1, are one more stratum."""
+    sizes = [*(counts.get(label, 0) for label in column.labels), n_gaps]
+    return (quota / np.maximum(sizes, 1))[column.codes]

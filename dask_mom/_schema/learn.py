@@ -25,8 +25,8 @@ _FEW_ROWS = 8  # too few to learn a column's effect from
 _ID_LEVELS = 20  # fewer levels than this are never taken for IDs
 
 
-def check_rows(survey: Survey | None, layout: Layout, missing: str) -> Survey:
-    """The survey, if the table can be fitted."""
+def check_rows(survey: Survey | None, layout: Layout, missing: str, keys: bool = False) -> Survey:
+    """The survey, if the table can be fitted. With `keys`, it may have columns of IDs."""
     if survey is None:
         raise DataError("The data has no rows (0 samples).")
     tally = survey.tally
@@ -39,12 +39,16 @@ def check_rows(survey: Survey | None, layout: Layout, missing: str) -> Survey:
             raise DataError("The data has no rows to fit: all sample weights are zero.")
         raise DataError("The data has no rows (0 samples).")
     for name, levels in zip(layout.coded, tally.levels, strict=True):
-        if len(levels) > max(_ID_LEVELS, tally.n_rows / 2):
+        if not keys and looks_like_id(len(levels), tally.n_rows):
             raise DataError(
                 f"Column {name!r} looks like an ID: it has {len(levels):,} different values in "
                 f"{tally.n_rows:,} rows. Leave it out of the features."
             )
     return survey
+
+
+def looks_like_id(n_levels: int, n_rows: int) -> bool:
+    return n_levels > max(_ID_LEVELS, n_rows / 2)
 
 
 def better_sampling(drawn: Drawn, tally: Tally, sampling: Sampling) -> Sampling | None:
@@ -83,7 +87,8 @@ def learn(
     offsets = np.cumsum([0, *(piece.n_rows for piece in survey.pieces)])
     positions = offsets[chunks] + drawn.origins[:, 2]
     rows = encode(drawn.chunk, schema)
-    return schema, Sample(rows, n_uniform, expansion, chunks, positions, survey.tally.n_rows)
+    n_rows = survey.tally.n_rows
+    return schema, Sample(rows, n_uniform, expansion, chunks, positions, n_rows, drawn.chunk)
 
 
 def in_key_order(drawn: Drawn, sampling: Sampling, tally: Tally) -> tuple[Drawn, int, np.ndarray]:
@@ -114,8 +119,11 @@ def learn_schema(
 
 
 def _by_frequency(counts: Counter[Label]) -> tuple[Label, ...]:
-    """The most frequent level, then the others in the order of their labels."""
-    labels = sorted(counts, key=str)
+    """The most frequent level, then the others in the order of their labels.
+
+    A column with no counted level gets an empty one, as every column has a first level.
+    """
+    labels = sorted(counts, key=str) or [""]
     first = max(labels, key=counts.__getitem__)
     return (first, *(label for label in labels if label != first))
 

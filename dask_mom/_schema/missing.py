@@ -12,25 +12,40 @@ from dask_mom._schema.chunk import Chunk, Coded, Layout, Matrix, is_dense
 _NAMED_COLUMNS = 5
 
 
-def usable(chunk: Chunk, *, finite: bool = False) -> np.ndarray:
-    """True on the rows that have no missing value. `finite` vouches for the numeric features."""
+def usable(chunk: Chunk, *, finite: bool = False, gaps: bool = False) -> np.ndarray:
+    """True on the rows that have no missing value. `finite` vouches for the numeric features.
+
+    With `gaps`, features may be missing, and a row only needs its target and its weight.
+    """
     x = chunk.numeric
     present = np.ones(len(chunk), dtype=bool)
-    if not (finite or _all_finite(x)):
+    if not (gaps or finite or _all_finite(x)):
         present[_not_finite(x)[0]] = False
-    for column in (*chunk.coded, chunk.target, chunk.weights):
+    for column in (*(() if gaps else chunk.coded), chunk.target, chunk.weights):
         if column is not None:
             present &= _present(column)
     return present
 
 
-def count_missing(chunk: Chunk, layout: Layout) -> Counter[str]:
-    """How many values each column lacks, under the words that a message names it by."""
-    columns, counts = np.unique(_not_finite(chunk.numeric)[1], return_counts=True)
-    names = layout.numeric
-    found = {f"column {names[j]!r}": int(n) for j, n in zip(columns, counts, strict=True)}
+def count_gaps(chunk: Chunk, layout: Layout, *, finite: bool = False) -> Counter[str]:
+    """How many values each feature lacks, by its name. `finite` vouches for the numeric ones."""
+    found = {
+        name: int((c.codes < 0).sum()) for name, c in zip(layout.coded, chunk.coded, strict=True)
+    }
+    if not finite:
+        counts, names = np.bincount(_not_finite(chunk.numeric)[1]), layout.numeric
+        found |= {names[j]: int(counts[j]) for j in np.flatnonzero(counts)}
+    return +Counter(found)
+
+
+def count_missing(chunk: Chunk, layout: Layout, *, gaps: bool = False) -> Counter[str]:
+    """How many values each column lacks, under the words that a message names it by.
+
+    With `gaps` the features are left out, as they cost no row.
+    """
+    features = {} if gaps else count_gaps(chunk, layout)
+    found = {f"column {name!r}": count for name, count in features.items()}
     others = {
-        **{f"column {name!r}": c for name, c in zip(layout.coded, chunk.coded, strict=True)},
         "the target" + (f" {layout.target!r}" if layout.target else " y"): chunk.target,
         "sample_weight": chunk.weights,
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.rows import Rows
 
 
@@ -24,6 +25,7 @@ class Sample:
     chunks: np.ndarray  # (m,) the chunk that each came from
     positions: np.ndarray  # (m,) its number among the table's usable rows
     n_rows: int  # usable rows in the table
+    raw: Chunk | None = None  # the same rows as they were read, where a scan drew them
 
     @property
     def complete(self) -> bool:
@@ -44,4 +46,5 @@ class Sample:
             self.chunks[kept],
             self.positions[kept],
             self.n_rows - n_rows,
+            None if self.raw is None else self.raw.take(np.flatnonzero(kept)),
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dask_mom._kernels.census import census
 from dask_mom._kernels.compile import strided
 from dask_mom._schema.chunk import Chunk, Coded, Label, Layout, Matrix, is_dense
 from dask_mom._schema.limits import MAX_CLASSES, MAX_LEVELS
-from dask_mom._schema.missing import count_missing, usable
+from dask_mom._schema.missing import count_gaps, count_missing, usable
 from dask_mom._stored import stored
 
 
@@ -24,30 +24,43 @@ class Tally:
     n_rows: int
     n_dropped: int
     missing: Counter[str]
-    unusual: np.ndarray  # (p,) values other than the column's usual one
-    first: np.ndarray  # (p,) the first row
-    varied: np.ndarray  # (p,) whether any row differs from it
+    unusual: np.ndarray  # (p,) values other than the column's usual one, gaps included
+    first: np.ndarray  # (p,) the column's first value; NaN if it has gaps alone
+    varied: np.ndarray  # (p,) whether any value differs from it
     levels: tuple[Counter[Label], ...]
     classes: Counter[Label]
     class_totals: Counter[Label]  # sums of sample weights
     nonzero_targets: int
     total_weight: float
+    gaps: Counter[str] = field(default_factory=Counter)  # per feature, under missing="keep"
+    #: The coded features that have too many levels to count. Their entries in `levels` are empty.
+    crowded: tuple[int, ...] = ()
 
     def __add__(self, other: Tally) -> Tally:
-        both = self.n_rows > 0 and other.n_rows > 0
+        mine, theirs = (~np.isnan(each.first) & (each.n_rows > 0) for each in (self, other))
+        crowded = tuple(sorted({*self.crowded, *other.crowded}))
+        pairs = enumerate(zip(self.levels, other.levels, strict=True))
         return Tally(
             self.n_rows + other.n_rows,
             self.n_dropped + other.n_dropped,
             self.missing + other.missing,
             self.unusual + other.unusual,
-            self.first if self.n_rows else other.first,
-            self.varied | other.varied | (both & (self.first != other.first)),
-            tuple(a + b for a, b in zip(self.levels, other.levels, strict=True)),
+            np.where(mine, self.first, other.first),
+            self.varied | other.varied | (mine & theirs & (self.first != other.first)),
+            tuple(Counter() if j in crowded else a + b for j, (a, b) in pairs),
             self.classes + other.classes,
             self.class_totals + other.class_totals,
             self.nonzero_targets + other.nonzero_targets,
             self.total_weight + other.total_weight,
+            self.gaps + other.gaps,
+            crowded,
         )
+
+    def without_crowded(self) -> Tally:
+        """With the counts given up for each feature that has more levels than the limit."""
+        over = {j for j, levels in enumerate(self.levels) if len(levels) > MAX_LEVELS}
+        levels = tuple(Counter() if j in over else each for j, each in enumerate(self.levels))
+        return replace(self, levels=levels, crowded=tuple(sorted({*self.crowded, *over})))
 
     def check_limits(self, layout: Layout) -> None:
         for name, levels in zip(layout.coded, self.levels, strict=True):
@@ -72,14 +85,21 @@ def counted_rows(chunk: Chunk, present: np.ndarray) -> Chunk:
     return chunk if present.all() else chunk.take(np.flatnonzero(present))
 
 
-def count(chunk: Chunk, layout: Layout, usual: np.ndarray) -> tuple[Chunk, Tally]:
-    """The chunk's usable rows and their tally. A chunk with no missing value is read once."""
+def count(
+    chunk: Chunk, layout: Layout, usual: np.ndarray, gaps: bool = False
+) -> tuple[Chunk, Tally]:
+    """The chunk's usable rows and their tally. A chunk with no missing value is read once.
+
+    With `gaps`, a row that lacks only features is usable, and stays as it is.
+    """
     finite, *columns = _count_columns(chunk.numeric, usual)
-    present = usable(chunk, finite=finite)
+    present = usable(chunk, finite=finite, gaps=gaps)
     kept = counted_rows(chunk, present)
     if kept is not chunk:
         _, *columns = _count_columns(kept.numeric, usual)
     unusual, first, varied = columns
+    if gaps and not finite and len(kept) and is_dense(kept.numeric):
+        first, varied = _among_gaps(kept.numeric)
     target = kept.target
     tally = Tally(
         n_rows=len(kept),
@@ -93,11 +113,11 @@ def count(chunk: Chunk, layout: Layout, usual: np.ndarray) -> tuple[Chunk, Tally
         class_totals=_count_labels(target, kept.weights),
         nonzero_targets=int(np.count_nonzero(target)) if isinstance(target, np.ndarray) else 0,
         total_weight=float(len(kept) if kept.weights is None else kept.weights.sum()),
+        gaps=count_gaps(kept, layout, finite=finite) if gaps else Counter(),
     )
     if not present.all():
-        tally = replace(
-            tally, n_dropped=int((~present).sum()), missing=count_missing(chunk, layout)
-        )
+        missing = count_missing(chunk, layout, gaps=gaps)
+        tally = replace(tally, n_dropped=int((~present).sum()), missing=missing)
     return kept, tally
 
 
@@ -111,8 +131,15 @@ def _count_columns(x: Matrix, usual: np.ndarray) -> tuple[bool, np.ndarray, np.n
     return finite, unusual, first, varied > 0
 
 
+def _among_gaps(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's first value that is there, and whether another one differs from it."""
+    there = np.isfinite(x)
+    first = np.where(there.any(axis=0), x[there.argmax(axis=0), np.arange(x.shape[1])], np.nan)
+    return first.astype(np.float64), (there & (x != first)).any(axis=0)
+
+
 def _count_labels(column: object, weights: np.ndarray | None = None) -> Counter[Label]:
     if not isinstance(column, Coded):
         return Counter()
-    totals = np.bincount(column.codes, weights, minlength=len(column.labels))
+    totals = np.bincount(column.codes + 1, weights)[1:]
     return Counter({column.labels[i]: totals[i].item() for i in np.flatnonzero(totals)})
