@@ -1,4 +1,4 @@
-"""The commands and their help. The work itself is in `jobs`."""
+"""The commands and their help. The work itself is in `jobs` and `gate`."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ def main() -> None:
       1  bad data or a failure
       2  wrong usage
       3  more outliers than --max-outlier-rate
+      4  a failing finding, with --fail-on-findings
     """
 
 
@@ -67,7 +68,10 @@ def predict(**given: Any) -> Outcome:
 @options.data
 @click.option("--model", metavar="PATH", help="Judge the rows by this saved model, in one read.")
 @click.option("--target", metavar="COLUMN", help="Fit a model of this column, and judge by that.")
-@options.output(f"The scores to write. {_TABLE}")
+@click.option("-o", "--output", metavar="PATH", help=f"The scores to write. {_TABLE}")
+@click.option("--clean", metavar="PATH", help="Write the rows that pass, with all their columns.")
+@click.option("--quarantine", metavar="PATH", help="Write all other rows, and the reason for each.")
+@click.option("--with-input", is_flag=True, help="Write the input's columns beside the scores.")
 @options.id_column
 @click.option("--report", metavar="PATH", help="Also write a self-contained HTML page.")
 @click.option("--only-outliers", is_flag=True, help="Write no scores for the other rows.")
@@ -78,6 +82,15 @@ def predict(**given: Any) -> Outcome:
     help="Exit with 3 if a larger share of the rows are outliers: 0.01 is 1%.",
 )
 @click.option(
+    "--fail-on-findings", is_flag=True, help="Exit with 4 if a file is unlike the history's files."
+)
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="[COLUMN][:CHECK]",
+    help="Findings to accept. May be repeated.",
+)
+@click.option(
     "--threshold",
     type=Number("auto", positive=True),
     default="auto",
@@ -85,17 +98,21 @@ def predict(**given: Any) -> Outcome:
 )
 @click.option("--save-model", metavar="PATH", help="Keep the model or detector that was fitted.")
 def screen(**given: Any) -> Outcome:
-    """Find the bad rows, and say why they are bad.
+    """Find the bad rows and the bad files, and say why they are bad.
 
     With neither --model nor --target, rows are judged by their distance from the table's bulk.
 
     \b
     dask-mom screen today/ --model model.json -o scores.parquet --report report.html
+    dask-mom screen today/ --model model.json --fail-on-findings --clean good.parquet
     """
     _check_judge(given)
-    from dask_mom._cli import jobs
+    for name in ("only_outliers", "with_input"):
+        if given[name] and given["output"] is None:
+            raise click.UsageError(f"{options.flag(name)} needs --output.")
+    from dask_mom._cli import gate
 
-    return jobs.screen(given)
+    return gate.screen(given)
 
 
 def _check_judge(given: dict[str, Any]) -> None:

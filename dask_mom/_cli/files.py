@@ -14,7 +14,8 @@ from dask_mom._io.listing import format_of
 from dask_mom._io.location import Location, public
 from dask_mom._io.table import Table, read_table
 
-_OUTPUTS = ("output", "report", "save_model")
+_TABLES = ("output", "clean", "quarantine")
+_OUTPUTS = (*_TABLES, "report", "save_model")
 
 
 class Files:
@@ -27,8 +28,9 @@ class Files:
         self._outputs = {name: given[name] for name in _OUTPUTS if given.get(name) is not None}
         if not all([*given["data"], *self._outputs.values(), given.get("model") != ""]):
             raise click.UsageError("A path is empty. Is a shell variable not set?")
-        if writes_table and format_of(public(given["output"])) is None:
-            raise click.UsageError("--output must end in .parquet, .zarr or .csv.")
+        for name, path in self._outputs.items():
+            if writes_table and name in _TABLES and format_of(public(path)) is None:
+                raise click.UsageError(f"{flag(name)} must end in .parquet, .zarr or .csv.")
         try:
             CsvOptions.of(self._csv_options)
         except ValueError as error:
@@ -57,7 +59,7 @@ class Files:
         inputs = [*table._inputs, *filter(None, [self._given.get("model")])]
         taken: dict[str, str] = {}
         for name, path in self._outputs.items():
-            is_table = self._writes_table and name == "output"
+            is_table = self._writes_table and name in _TABLES
             place = Location.of(path, self.storage_options).identity
             if (other := taken.setdefault(place, name)) != name:
                 raise click.UsageError(f"{flag(other)} and {flag(name)} name the same file.")

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 import pandas as pd
+from click.core import ParameterSource
 
 import dask_mom
 from dask_mom._cli.files import Files
@@ -104,7 +105,10 @@ def load_model(given: Mapping[str, Any], files: Files, needs: str) -> Any:
     if not hasattr(model, needs):
         kind, command = type(model).__name__, click.get_current_context().command_path
         raise DataError(f"{public(given['model'])} holds a {kind}, which {command} cannot use.")
-    return model.set_params(missing=given["missing"])
+    asked = click.get_current_context().get_parameter_source("missing") != ParameterSource.DEFAULT
+    if given["missing"] not in model._missing_rules:
+        raise click.UsageError(f"A {type(model).__name__} cannot use --missing {given['missing']}.")
+    return model.set_params(missing=given["missing"]) if asked or model.missing != "keep" else model
 
 
 def model_facts(model: Any) -> dict[str, Any]:
@@ -113,7 +117,7 @@ def model_facts(model: Any) -> dict[str, Any]:
     facts = {"estimator": type(model).__name__, "target": layout.target}
     facts |= {"features": list(layout.features), "parameters": model.get_params()}
     names = (*_FACTS, "scale", "estimand", "rejected_chunks", "classes", "coef_names")
-    for name in (*names, "coef", "intercept"):
+    for name in (*names, "coef", "intercept", "column_roles"):
         if (value := getattr(model, f"{name}_", None)) is not None:
             facts[name] = value.tolist() if hasattr(value, "tolist") else value
     return facts

@@ -104,10 +104,10 @@ INPUT = _section(
     _option("--format", Choice(["parquet", "zarr", "csv"]), "Where DATA's ending does not tell."),
     Option(
         ["--missing"],
-        type=Choice(["drop", "raise"]),
+        type=Choice(["drop", "raise", "keep"]),
         default="drop",
-        show_default=True,
-        help="What a row with NaN, null or infinity does.",
+        help="What a row with NaN, null or infinity does; keep uses the cells that it has.  "
+        "[default: drop, or keep for a model that was fitted so]",
     ),
     Option(
         ["--storage-options", "--storage-option"],

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-SUCCESS, FAILURE, WRONG_USAGE, TOO_MANY_OUTLIERS = range(4)
+SUCCESS, FAILURE, WRONG_USAGE, TOO_MANY_OUTLIERS, BAD_FILES = range(5)
 #: A run that a signal ends exits with this plus the signal's number, as shells report it.
 SIGNALLED = 128
-_STATUSES = ("ok", "failed", "wrong_usage", "too_many_outliers")
+_STATUSES = ("ok", "failed", "wrong_usage", "too_many_outliers", "bad_files")
 
 
 @dataclass(frozen=True)

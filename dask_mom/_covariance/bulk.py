@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_mom._covariance.core import core_shape
+from dask_mom._covariance.gaps import fill, impute, pairwise_shape
 from dask_mom._covariance.measures import LENGTH, THRESHOLD, Gauge, chi_to_normal
 from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import Tails, fit_side, reach, trim, upper_curve
@@ -25,7 +26,8 @@ _DISCOUNT = 0.5
 
 @dataclass(frozen=True)
 class Bulk:
-    z: np.ndarray  # (n, p)
+    z: np.ndarray  # (n, p) with NaN for a gap
+    filled: np.ndarray  # the same with a random value, true to the rest of its row, in each gap
     ties: np.ndarray  # (p,)
     shape: Shape
     plausible: np.ndarray  # (n,) no single value is gross
@@ -37,13 +39,17 @@ class Bulk:
         n, p = z.shape
         alone = Gauge.plain(Shape.round(p), n).measure(z).alone
         plausible = alone <= max(_TRUSTED, np.median(alone))
-        head = z[np.flatnonzero(plausible)[: max(_CORE_ROWS, _CORE_ROWS_PER_COLUMN * p)]]
-        bulk = cls(z, ties, core_shape(head, ties, seed), plausible, plausible)
+        rng, complete = np.random.default_rng(seed), not np.isnan(z).any()
+        filled = z if complete else impute(pairwise_shape(z[plausible]), z, rng)
+        head = filled[np.flatnonzero(plausible)[: max(_CORE_ROWS, _CORE_ROWS_PER_COLUMN * p)]]
+        bulk = cls(z, filled, ties, core_shape(head, ties, seed), plausible, plausible)
         for number in range(_REFITS):
             trusted = plausible & (bulk._distances() <= _TRUSTED)
-            if number and (trusted == bulk.trusted).all():
+            if number and complete and (trusted == bulk.trusted).all():
                 break
-            bulk = replace(bulk, shape=Shape.fit(z[trusted], ties), trusted=trusted)
+            filled = impute(bulk.shape, z, rng) if number else filled
+            shape = Shape.fit(filled[trusted], ties)
+            bulk = replace(bulk, filled=filled, shape=shape, trusted=trusted)
         return bulk
 
     def has_normal_core(self) -> bool:
@@ -65,8 +71,7 @@ class Bulk:
     def fitted_gauge(self) -> Gauge:
         """Follows each measure's own tail, as far as it goes without a break."""
         gauge = Gauge.plain(self.shape, len(self.z))
-        centred = self.z[self.plausible] - self.shape.centre
-        misfits = abs(self.shape.solve(centred) * self.shape.conditional_deviation)
+        misfits = abs(gauge.misfits(self.z[self.plausible]))
         cut = THRESHOLD + gauge.allowance
         damping = np.array([cut / max(_reach_of(column, cut), cut) for column in misfits.T])
         gauge = replace(gauge, damping=damping, discount=_DISCOUNT)
@@ -75,9 +80,12 @@ class Bulk:
 
     def _distances(self) -> np.ndarray:
         """On a normal scale. A scatter from central rows is too small, which the median shows."""
-        p = self.z.shape[1]
-        squared = self.shape.squared_distances(self.z)
-        excess = np.median(squared[self.trusted]) / (p * (1 - 2 / (9 * p)) ** 3)
+        centred = self.z - self.shape.centre
+        p = np.maximum(np.count_nonzero(~np.isnan(centred), axis=1), 1)
+        if np.isnan(centred).any():
+            fill(self.shape, centred)
+        squared = np.maximum(np.einsum("ij,ij->i", centred, self.shape.solve(centred)), 0.0)
+        excess = np.median((squared / (p * (1 - 2 / (9 * p)) ** 3))[self.trusted])
         return chi_to_normal(squared / max(excess, 1.0), p)
 
     def _joint(self, gauge: Gauge) -> np.ndarray:
@@ -87,12 +95,14 @@ class Bulk:
         if _FOLDS <= len(rows) < _AMPLE_ROWS_PER_COLUMN * self.z.shape[1]:
             for fold in range(_FOLDS):
                 held = rows[fold::_FOLDS]
-                shape = Shape.fit(self.z[np.setdiff1d(rows, held)], self.ties)
+                shape = Shape.fit(self.filled[np.setdiff1d(rows, held)], self.ties)
                 joint[held] = replace(gauge, shape=shape).measure(self.z[held]).joint
         return joint
 
 
 def _reach_of(sizes: np.ndarray, z: float) -> float:
+    if not len(sizes := sizes[sizes > 0]):  # a gap has the size 0
+        return 0.0
     kept = trim(np.r_[-sizes[::2], sizes[1::2]])[1]
     sizes = np.sort(abs(kept[kept != 0]))
     return reach(*fit_side(sizes), z) if len(sizes) else 0.0

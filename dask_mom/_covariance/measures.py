@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dask_mom._covariance.gaps import fill
 from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import Tails
 from dask_mom._stored import stored
@@ -52,21 +53,26 @@ class Gauge:
         return cls(shape, cut - THRESHOLD + min(student, 1.0), np.ones(p), unchanged)
 
     def measure(self, z: np.ndarray) -> Measures:
-        p = z.shape[1]
-        centred = z - self.shape.centre
+        """A row with gaps, which are NaN, is measured by its other cells."""
+        p: Any = z.shape[1]
+        centred, deviation = z - self.shape.centre, self.shape.conditional_deviation
+        if (gaps := np.isnan(z)).any():
+            deviation, z = fill(self.shape, centred), np.where(gaps, 0.0, z)
+            p = np.maximum(p - gaps.sum(axis=1), 1)
         misfit = self.shape.solve(centred)
         squared = np.maximum(np.einsum("ij,ij->i", centred, misfit), 0.0)
-        misfit *= self.shape.conditional_deviation * self.damping
+        misfit *= deviation * self.damping
         given = np.abs(misfit, out=misfit).max(axis=1) - self.allowance
         alone = np.abs(z, out=centred).max(axis=1) - self.allowance
         length = np.einsum("ij,ij->i", z, z)
         joint = np.array([given, chi_to_normal(squared, p), chi_to_normal(length, p)]).T
         return Measures(alone, joint, np.sqrt(squared))
 
-    def blame(self, z: np.ndarray) -> np.ndarray:
-        """Each row's column that is farthest out, by itself and given the others."""
-        misfit = self.shape.solve(z - self.shape.centre) * self.shape.conditional_deviation
-        return np.hypot(z, misfit * self.damping).argmax(axis=1)
+    def misfits(self, z: np.ndarray) -> np.ndarray:
+        """Each cell's residual given the rest of its row, in deviations; 0 for a gap."""
+        centred = z - self.shape.centre
+        deviation = fill(self.shape, centred)
+        return self.shape.solve(centred) * deviation
 
     def score(self, measures: Measures) -> np.ndarray:
         joint = np.minimum(measures.joint, self.calibration.normal(measures.joint))
@@ -75,9 +81,9 @@ class Gauge:
         return np.maximum(sharp, joint[:, LENGTH])
 
 
-def chi_to_normal(squared: np.ndarray, p: int) -> np.ndarray:
+def chi_to_normal(squared: np.ndarray, p: int | np.ndarray) -> np.ndarray:
     """The signed root of the deviance: near normal for chi-square values, and the distance itself
     far out. The last term removes its bias."""
     ratio = np.maximum(squared / p, 1e-12)
     deviance = np.maximum(p * (ratio - 1 - np.log(ratio)), 0.0)
-    return np.copysign(np.sqrt(deviance), ratio - 1) + math.sqrt(2 / (9 * p))
+    return np.copysign(np.sqrt(deviance), ratio - 1) + np.sqrt(2 / (9 * p))

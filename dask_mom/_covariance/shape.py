@@ -84,6 +84,20 @@ class Shape:
             return (self._precision @ centred.T).T
         return (self.axes @ (self._weighted_axes @ centred.T)).T + centred / self.rest
 
+    def precision_lines(self, columns: np.ndarray) -> np.ndarray:
+        """These lines of the scatter's inverse, which need not fit in memory whole."""
+        p = len(self.centre)
+        if p <= MAX_RANK:
+            return self._precision[columns]
+        own = columns[..., None] == np.arange(p)
+        return self.axes[columns] @ self._weighted_axes + own / self.rest
+
+    def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Rows from the normal law with this centre and scatter."""
+        noise, rest = rng.standard_normal((n, len(self.centre))), np.sqrt(self.rest)
+        along = noise @ self.axes * (np.sqrt(self.along) - rest)
+        return self.centre + rest * noise + along @ self.axes.T
+
     def squared_distances(self, z: np.ndarray) -> np.ndarray:
         centred = z - self.centre
         return np.maximum(np.einsum("ij,ij->i", centred, self.solve(centred)), 0.0)

@@ -90,6 +90,14 @@ class Tails:
             z.T[self.curved] = bent.T
         return z
 
+    def original(self, z: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The inverse of `normal`, for one value from each of `columns`."""
+        side = (z > 0).astype(np.intp)
+        bend = np.maximum(self.bend[side, columns], _BENDS[0])
+        with np.errstate(over="ignore"):
+            distance = self.scale[side, columns] * np.expm1(bend * np.abs(z)) / bend
+        return self.centre[columns] + np.copysign(distance, z)
+
     def _bend(self, part: np.ndarray) -> np.ndarray:
         """Invert the curves, by arithmetic alone: choosing by the sign is several times slower."""
         bend = np.maximum(self.bend[:, self.curved], _BENDS[0])

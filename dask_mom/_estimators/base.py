@@ -18,12 +18,19 @@ from dask_mom._engine.scanned import ScannedTable, scanned
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
 from dask_mom._events import is_heard
+from dask_mom._findings.baseline import (
+    Baseline,
+    history_observer,
+    learn_baseline,
+    with_residuals,
+)
 from dask_mom._io.open import open_source
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
 from dask_mom._schema.missing import describe_missing
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
+from dask_mom._screening.screener import Screener
 from dask_mom._solvers.predict import per_row
 
 Features = Sequence[str | int] | None
@@ -36,6 +43,8 @@ class MOMEstimator(BaseEstimator):
     missing: str
     _schema: Schema
     _target: str | None = None  # "numbers", "classes", or None where fitting takes no target
+    _missing_rules: tuple[str, ...] = ("raise", "drop")
+    _baseline: Baseline | None = None  # None after a stream, and in an older model file
 
     def _open(
         self,
@@ -45,7 +54,7 @@ class MOMEstimator(BaseEstimator):
         features: Features = None,
         **options: Any,
     ) -> Source:
-        parameters.choice("missing", self.missing, ("raise", "drop"))
+        parameters.choice("missing", self.missing, self._missing_rules)
         if self._target is None:
             return open_source(X, features=features, **options)
         if y is None:
@@ -62,8 +71,10 @@ class MOMEstimator(BaseEstimator):
         return open_source(X, y, sample_weight, features=features, classes=classes, **options)
 
     @contextmanager
-    def _scan(self, source: Source, seed: int, *, keep: bool = True) -> Iterator[ScannedTable]:
-        """`keep=False` is for a fit that needs the sample alone."""
+    def _scan(
+        self, source: Source, seed: int, *, keep: bool = True, keys: bool = False
+    ) -> Iterator[ScannedTable]:
+        """`keep=False` is for a fit that needs the sample alone, and `keys` admits ID columns."""
         with ExitStack() as stack:
             if setting("progress") and not is_heard():
                 from dask_mom._estimators.progress import showing_progress
@@ -76,16 +87,20 @@ class MOMEstimator(BaseEstimator):
                 fit_intercept=getattr(self, "fit_intercept", True),
                 class_weight=getattr(self, "class_weight", None),
                 keep=keep,
+                keys=keys,
+                observer=history_observer(source),
             )
             yield stack.enter_context(table)
 
-    def _describe(self, table: ScannedTable) -> None:
+    def _describe(self, table: ScannedTable, baseline: Baseline | None = None) -> None:
         """Forget any earlier fit, and set the attributes that come from the table."""
         for name in [n for n in vars(self) if n == "_stream" or (n[-1] == "_" and n[0] != "_")]:
             delattr(self, name)
         self._describe_columns(table.schema)
         self.n_rows_, self.n_dropped_ = table.n_rows, table.n_dropped
         self.n_passes_ = int(table.n_passes)
+        self._baseline = baseline or learn_baseline(table)
+        table.after_fit.append(self._describe_residuals)
         if table.n_dropped > _MANY_DROPPED * (table.n_rows + table.n_dropped):
             warnings.warn(
                 f"Only {table.n_rows:,} of {table.n_rows + table.n_dropped:,} rows are complete: "
@@ -93,6 +108,13 @@ class MOMEstimator(BaseEstimator):
                 DataWarning,
                 stacklevel=3,
             )
+
+    def _describe_residuals(self, table: ScannedTable) -> None:
+        """Complete the baseline, once the fit has left a judge of rows."""
+        judge = getattr(self, "_judge", None)
+        if self._baseline and self._target and judge:
+            screener = Screener(judge, judge.threshold, self.missing)
+            self._baseline = with_residuals(self._baseline, table, screener.residuals)
 
     def _describe_columns(self, schema: Schema) -> None:
         self._schema, layout = schema, schema.layout
@@ -103,7 +125,7 @@ class MOMEstimator(BaseEstimator):
     def _open_fitted(self, X: Any) -> Source:
         """The features of `X`, read as they were at the fit."""
         check_is_fitted(self)
-        parameters.choice("missing", self.missing, ("raise", "drop"))
+        parameters.choice("missing", self.missing, self._missing_rules)
         return open_source(X, like=self._schema.layout, keep_index=True)
 
     def _map_rows(

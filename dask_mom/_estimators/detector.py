@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -9,15 +10,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._covariance.fit import fit_scatter
 from dask_mom._covariance.measures import THRESHOLD
-from dask_mom._errors import DataError
+from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features, MOMEstimator
 from dask_mom._estimators.screening import ScreeningMixin
+from dask_mom._findings.baseline import Baseline, learn_baseline
+from dask_mom._findings.roles import CALENDAR, DATE, EMPTY, describe_roles
 from dask_mom._io.output import map_column
-from dask_mom._schema.chunk import Chunk
+from dask_mom._schema.chunk import Chunk, Layout
 from dask_mom._screening.detection import ScatterJudge
 from dask_mom._screening.profile import profile
 
@@ -28,15 +32,17 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
     """Finds rows that lie far from a robust centre and scatter.
 
     Skewed, discrete and mostly-zero columns are first put on a normal scale. The fit reads the
-    data once, and resists up to about a fifth of bad rows.
+    data once, and resists up to about a fifth of bad rows. Keys, dates, calendar fields and running
+    numbers are recognised, and not scored.
 
     Parameters
     ----------
     threshold : float or "auto", default="auto"
         Rows that score higher, in robust standard deviations, are outliers. "auto" is 4: scores
         are calibrated to the table's own tails, so that few ordinary rows pass it.
-    missing : {"raise", "drop"}, default="raise"
+    missing : {"raise", "drop", "keep"}, default="raise"
         With "drop", a row that has a missing value is left out of the fit, and gets null results.
+        With "keep" it is fitted and judged by the cells that it has.
     random_state : int, Generator or None, default=0
         Seeds the sample and the blocks.
 
@@ -47,10 +53,16 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
         Minus `threshold_`: ``decision_function = score_samples - offset_``.
     location_ : ndarray of shape (n_numeric_features,)
         The median of each numeric column without its gross values.
+    column_roles_ : dict
+        For each feature that is no plain measurement, what it is: "date", "calendar field",
+        "running number", "key", "one value a file" or "empty", none of which is scored; "constant";
+        or "copy of" another column.
     n_rows_, n_dropped_, n_passes_, n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the input had column names.
     """
+
+    _missing_rules = ("raise", "drop", "keep")
 
     def __init__(
         self, *, threshold: float | str = "auto", missing: str = "raise", random_state: Any = 0
@@ -79,20 +91,35 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
         if threshold == 0:
             raise ValueError("threshold must be 'auto' or a positive number, not 0.")
         seed = parameters.seed(self.random_state)
-        with self._scan(self._open(X, features=features), seed, keep=False) as table:
+        with self._scan(self._open(X, features=features), seed, keep=False, keys=True) as table:
             if table.n_rows < _MIN_ROWS:
                 raise DataError(
                     f"The detector needs at least {_MIN_ROWS} rows; the data has {table.n_rows} "
                     "sample(s)."
                 )
-            scatter = fit_scatter(table.sample, seed)
-            self._describe(table)
+            baseline = learn_baseline(table)
+            unscored, layout = _unscored(baseline, table.schema.layout), table.schema.layout
+            new_rates = [baseline.new_rate(name) for name in layout.coded]
+            dated = not {DATE, CALENDAR}.isdisjoint(unscored.values())
+            scatter = fit_scatter(
+                table.sample, table.tally.levels, unscored, new_rates, dated, seed
+            )
+            self._describe(table, baseline)
             self.threshold_ = threshold or THRESHOLD
             trusted = scatter.score(Chunk(table.sample.rows.numeric)).score <= THRESHOLD
             self._judge = ScatterJudge(scatter, profile(table.sample, trusted), self.threshold_)
         self.offset_ = -self.threshold_
-        self.location_ = scatter.tails.centre
+        self.location_ = table.schema.centre.copy()
+        self.location_[scatter.scored] = scatter.tails.centre
+        if unscored:
+            message = f"These columns are not scored as measurements: {describe_roles(unscored)}."
+            warnings.warn(message, DataWarning, stacklevel=2)
         return self
+
+    @property
+    def column_roles_(self) -> dict[str, str]:
+        check_is_fitted(self)
+        return dict(self._baseline.roles) if self._baseline else {}
 
     def score_samples(self, X: Any) -> Any:
         """Minus each row's score, so that lower is worse. It is lazy for lazy input."""
@@ -105,7 +132,7 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
     def predict(self, X: Any) -> Any:
         """-1 for an outlier and 1 for any other row. It is lazy for lazy input.
 
-        With ``missing="drop"`` the labels are floats, and NaN for a row with a missing value.
+        With ``missing="drop"`` or ``"keep"`` the labels are floats, and NaN for a row not judged.
         """
         dtype = np.int64 if self.missing == "raise" else np.float64
         return self._map(X, ScatterJudge.labels, "prediction", dtype=dtype)
@@ -125,5 +152,18 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags
+
+
+def _unscored(baseline: Baseline, layout: Layout) -> dict[str, str]:
+    unscored = baseline.unscored
+    if len(unscored) < len(layout.features):
+        return unscored
+    # The user can only have meant these columns.
+    numbers = [name for name in layout.numeric if unscored[name] != EMPTY]
+    if not numbers:
+        raise DataError(f"No column holds measurements to score: {describe_roles(unscored)}.")
+    for name in numbers:
+        del unscored[name], baseline.roles[name]
+    return unscored

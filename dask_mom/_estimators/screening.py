@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -11,21 +13,34 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._engine.once import reduce_source
-from dask_mom._io.open import has_column, open_source
+from dask_mom._estimators import parameters
+from dask_mom._findings.baseline import Baseline
+from dask_mom._findings.finding import Ignored, findings_frame
+from dask_mom._findings.inspection import Inspection
+from dask_mom._io.beside import beside, map_with_input
+from dask_mom._io.carry import Carried
+from dask_mom._io.deliveries import Delivered
+from dask_mom._io.open import as_table, has_column, input_columns, open_source
 from dask_mom._io.output import map_frame
+from dask_mom._io.plan import require
 from dask_mom._io.source import Source
+from dask_mom._io.table import Table
+from dask_mom._schema.chunk import Layout
 from dask_mom._screening.classical import compare
 from dask_mom._screening.errors import MAX_COEFFICIENTS, errors_from
 from dask_mom._screening.files import join, summary_frame, tally_chunk
-from dask_mom._screening.screener import COLUMNS, Screener
+from dask_mom._screening.judge import column_names
+from dask_mom._screening.screener import COLUMNS, RESERVED, Screener
 from dask_mom._screening.summary import Summary, coefficient_table
 from dask_mom._solvers.problem import Fit
 
 
 class ScreeningMixin:
-    """`screen` and `screen_summary`, for a model whose fit leaves a judge in `_judge`."""
+    """`screen`, `screen_summary` and `findings`, for a model whose fit leaves a `_judge`."""
 
     _judge: Any
+    _baseline: Baseline | None
+    _missing_rules: tuple[str, ...]
     missing: str
 
     def screen(
@@ -35,6 +50,7 @@ class ScreeningMixin:
         *,
         threshold: float | str = "auto",
         id_column: str | None = None,
+        with_input: bool = False,
     ) -> Any:
         """Judge every row on its own: is it an outlier, why, and which column is to blame?
 
@@ -48,18 +64,56 @@ class ScreeningMixin:
             Rows that score higher are outliers. "auto" follows the noise's tail in the fit.
         id_column : str, optional
             A column of `X` to copy into the result.
+        with_input : bool
+            Put all columns of `X` first. A result whose name is taken gets the prefix ``screen_``.
 
         Returns
         -------
         pandas or Dask frame
             One row per input row, lazy for lazy input, with the columns ``score``, ``is_outlier``,
-            ``reason``, ``column``, ``residual``, ``leverage``, ``source`` and ``row``.
+            ``reason``, ``column``, ``residual``, ``leverage``, ``source``, ``row``, ``value`` and
+            ``expected``.
         """
-        screener, source = self._open_screening(X, y, threshold, id_column, keep_index=True)
-        result = map_frame(source, screener.screen, screener.meta(source.id_dtype))
+        X = as_table(X)
+        whole = parameters.flag("with_input", with_input)
+        opened = X
+        if whole and isinstance(X, Table):
+            check_is_fitted(self, "_judge")
+            opened = self._delivered(X, y).readable(mend=False, carried="frame")
+        screener, source = self._open_screening(opened, y, threshold, id_column, keep_index=True)
+        if whole:
+            screener = replace(screener, id_column=None)
+            result = map_with_input(X, source, screener.screen, screener.meta(None))
+        else:
+            result = map_frame(source, screener.screen, screener.meta(source.id_dtype))
+        (name,) = beside(result.columns[: -len(COLUMNS)], ["source"])
         if source.in_memory:
-            return result.astype({"source": "category"})
-        return result.assign(source=result["source"].cat.as_unknown())
+            return result.astype({name: "category"})
+        return result.assign(**{name: result[name].cat.as_unknown()})
+
+    def findings(self, X: Any, y: Any = None, *, ignore: Iterable[str] = ()) -> pd.DataFrame:
+        """Say how each file is unlike the files that the model was fitted on. Takes one pass.
+
+        Each statistic of a file is compared with its median over the history's files, which a few
+        bad files there do not move. Data in memory counts as one file.
+
+        Parameters
+        ----------
+        X, y
+            As for `screen`. A missing or retyped column is a finding here, and no error.
+        ignore : list of str
+            What to accept: entries ``COLUMN``, ``COLUMN:CHECK`` or ``:CHECK``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per finding: ``source``, ``column`` (None for the whole file), ``check``,
+            ``observed``, ``usual``, ``severity`` ("warn" or "fail") and ``message``.
+        """
+        _, source, inspection = self._open_inspection(X, y, "auto", ignore)
+        observer = inspection.observer
+        observed = reduce_source(source, observer.visit, observer.combine, stage="screen")
+        return findings_frame(inspection.findings(observed))
 
     def screen_summary(
         self, X: Any, y: Any = None, *, threshold: float | str = "auto"
@@ -79,10 +133,40 @@ class ScreeningMixin:
         files = reduce_source(source, partial(tally_chunk, screener), join, stage="screen")
         return summary_frame(files or [])
 
+    def _delivered(self, X: Any, y: Any) -> Delivered:
+        schema = self._judge.schema
+        target = _target(schema.layout, X, y)
+        name = target if isinstance(target, str) else None
+        return Delivered(X, schema.layout, name, schema.classes is not None)
+
+    def _open_inspection(
+        self,
+        X: Any,
+        y: Any,
+        threshold: Any,
+        ignore: Iterable[str],
+        *,
+        id_column: str | None = None,
+        mend: bool = True,
+        carried: Carried | None = None,
+    ) -> tuple[Screener, Source, Inspection]:
+        """`mend` and `carried` are those of `Delivered.readable`."""
+        check_is_fitted(self, "_judge")
+        X, schema = as_table(X), self._judge.schema
+        ignored = Ignored(ignore, {*column_names(schema), *input_columns(X)})
+        if isinstance(y, str):
+            require([y] * (not has_column(X, y)), input_columns(X))
+        delivered = self._delivered(X, y)
+        readable = delivered.readable(mend=mend, carried=carried)
+        screener, source = self._open_screening(readable, y, threshold, id_column)
+        parts = self._baseline, schema, source, delivered.files, screener.residuals, ignored
+        return screener, source, Inspection(*parts)
+
     def _open_screening(
         self, X: Any, y: Any, threshold: Any, id_column: str | None = None, keep_index: bool = False
     ) -> tuple[Screener, Source]:
         check_is_fitted(self, "_judge")
+        parameters.choice("missing", self.missing, self._missing_rules)
         if isinstance(threshold, str) and threshold == "auto":
             threshold = self._judge.threshold
         elif (
@@ -91,10 +175,13 @@ class ScreeningMixin:
             or not float(threshold) > 0
         ):
             raise ValueError(f"threshold must be 'auto' or a positive number, got {threshold!r}.")
-        if id_column in COLUMNS:
+        if id_column in RESERVED:
             raise ValueError(f"id_column={id_column!r} is the name of a result column; rename it.")
         source = _open(self._judge, X, y, id_column=id_column, keep_index=keep_index)
-        return Screener(self._judge, float(threshold), self.missing, id_column), source
+        # A linear model has no effect for a new level, which is worth saying in any column.
+        baseline = None if hasattr(self, "coef_") else self._baseline
+        renewed = frozenset(baseline.renewed if baseline else ())
+        return Screener(self._judge, float(threshold), self.missing, id_column, renewed), source
 
 
 class SummaryMixin:
@@ -157,12 +244,18 @@ class SummaryMixin:
         return Summary(title, table, level, n_rows, n_set_aside, (*notes, *fit.doubts))
 
 
+def _target(layout: Layout, X: Any, y: Any) -> Any:
+    """Without `y`, the target is the fit's column if `X` has that."""
+    name = layout.target
+    if y is None and name is not None and name not in layout.features and has_column(X, name):
+        return name
+    return y
+
+
 def _open(judge: Any, X: Any, y: Any, need_target: bool = False, **options: Any) -> Source:
-    """`X` as the fit read it. Without `y`, the target is the fit's column if `X` has that."""
+    """`X` as the fit read it."""
     layout = judge.schema.layout
-    fitted_column = layout.target is not None and layout.target not in layout.features
-    if y is None and fitted_column and has_column(X, layout.target):
-        y = layout.target
+    y = _target(layout, X, y)
     if y is None and need_target:
         raise ValueError("summary needs the target: pass y, or a table that has the fit's column.")
     return open_source(X, y, classes=judge.schema.classes is not None, like=layout, **options)

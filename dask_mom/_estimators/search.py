@@ -132,6 +132,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
     decision_function = _delegated("decision_function")
     screen = _delegated("screen")
     screen_summary = _delegated("screen_summary")
+    findings = _delegated("findings")
     selection_counts = _delegated("selection_counts")
     summary = _delegated("summary")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,12 @@ def plan_frame(frame: pd.DataFrame, request: Request) -> tuple[Layout, Plan]:
     """`frame` need only have the right dtypes, and some values in its object columns."""
     names, named = column_names(frame)
     chosen = choose_features(names, named, request)
-    dtypes = dict(zip(names, enumerate(frame.dtypes), strict=True))
-    kinds = {name: _kind(frame, *dtypes[name], name) for name in chosen}
-    return make_plan(chosen, kinds, named, request)
+    return make_plan(chosen, column_kinds(frame, chosen), named, request)
+
+
+def column_kinds(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Kind]:
+    dtypes = dict(zip(column_names(frame)[0], enumerate(frame.dtypes), strict=True))
+    return {name: _kind(frame, *dtypes[name], name) for name in names}
 
 
 def _kind(frame: pd.DataFrame, place: int, dtype: Any, name: str) -> Kind:

@@ -62,7 +62,7 @@ def open_dask_frame(X: Any, sides: Sides, request: Request) -> Source:
     used = X[[labels[name] for name in plan.needed]]
     with dask.config.set(_KEEP_PARTITIONS):
         blocks, pieces, sizes = _frame_blocks(used, sides)
-    task = delayed(_frame_chunk, pure=False)
+    task = delayed(bundle_chunk, pure=False)
     shared_plan = delayed(plan, traverse=False)
     parts = [task(block, _own(pieces, i), shared_plan, i) for i, block in enumerate(blocks)]
     return Source(
@@ -74,7 +74,8 @@ def open_dask_frame(X: Any, sides: Sides, request: Request) -> Source:
         index=meta.index,
         id_dtype=None if plan.id_column is None else meta[labels[plan.id_column]].dtype,
         divisions=X.divisions if X.known_divisions else None,
-        frame=None if sides else (used, plan),
+        frame=None if pieces else (used, plan),
+        frame_sides=None if pieces else sides,
     )
 
 
@@ -196,7 +197,7 @@ def _array_chunk(row: list[Any], sides: Sides, plan: MatrixPlan, number: int, st
     return attach(plan.chunk(block, f"chunk {number}", start), sides, plan.classes)
 
 
-def _frame_chunk(bundle: tuple[Any, Sides], sides: Sides, plan: Plan, number: int) -> Chunk:
+def bundle_chunk(bundle: tuple[Any, Sides], sides: Sides, plan: Plan, number: int) -> Chunk:
     frame, joined = bundle
     sides = {**joined, **sides}
     chunk = attach(partition_chunk(frame, plan, f"partition {number}"), sides, plan.classes)

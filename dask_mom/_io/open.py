@@ -45,21 +45,29 @@ def open_source(
     request = Request(
         features, names.get("y"), names.get("sample_weight"), id_column, classes, like, keep_index
     )
-    source = _open(X, sides, request)
+    X = as_table(X)
+    files = tuple(file.name for file in X._files) if is_a(X, "dask_mom._io.table", "Table") else ()
+    source = replace(_open(X, sides, request), columns=input_columns(X), file_names=files)
     target = getattr(sides.get("y"), "name", None)
     if like is None and isinstance(target, str) and not is_a(y, "dask.array", "Array"):
         source = replace(source, layout=replace(source.layout, target=target))
     return source
 
 
+def input_columns(X: Any) -> tuple[str, ...]:
+    """The names of a frame's or a table's columns; none for an array."""
+    names = list(X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ()))
+    return () if names == list(range(len(names))) else tuple(map(str, names))
+
+
 def has_column(X: Any, name: str) -> bool:
     """Whether `X` is a frame or table with a column of this name."""
-    X = _as_table(X)
+    X = as_table(X)
     names = X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ())
     return name in map(str, names)
 
 
-def _as_table(X: Any) -> Any:
+def as_table(X: Any) -> Any:
     if isinstance(X, str | os.PathLike) or is_a(X, "zarr", "Group"):
         from dask_mom._io.table import read_table
 
@@ -68,7 +76,6 @@ def _as_table(X: Any) -> Any:
 
 
 def _open(X: Any, sides: Sides, request: Request) -> Source:
-    X = _as_table(X)
     if is_a(X, "dask_mom._io.table", "Table"):
         return X._open(_computed(sides), request)
     if is_a(X, "zarr", "Array"):

@@ -30,8 +30,11 @@ class Source:
     n_rows: int | None = None  # missing rows included; None where only reading would tell
     sizes: Sequence[int] | None = None  # the rows in each part, where they are known
     index: Any = None  # a pandas frame's index; an empty one of the right type for a Dask frame
+    columns: tuple[str, ...] = ()  # all that the input names, whether or not they are read
+    file_names: tuple[str, ...] = ()  # as users see them
     id_dtype: Any = None  # the pandas dtype of the chunks' IDs, where an ID column was asked for
     divisions: tuple[Any, ...] | None = None  # the index at the parts' edges, as Dask states it
+    frame_sides: Any = None  # the target and weights, as series that are in step with `frame`
     frame: Any = None  # a Dask frame that holds every needed column, and the plan that reads it
     files: tuple[Any, ...] = ()  # the Locations of the files read, and of their folders or globs
 

@@ -25,6 +25,7 @@ class Batch:
     n_rows: int
     read: Callable[[str], Column]
     matrix: np.ndarray | None = None  # the numeric features, where they are stored side by side
+    carried: pa.Table | None = None  # every column, where the caller asked for them
 
     def __getitem__(self, name: str) -> Column:
         return self.read(name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +68,8 @@ def read_table(
         return Table(ZarrStorage([(path, None)]), None, columns)
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     listing = Listing(paths, format, storage_options)
-    return Table(_storage(listing, csv_options or {}), listing, columns)
+    reopen = partial(_storage, csv_options=csv_options or {})
+    return Table(reopen(listing), listing, columns, reopen)
 
 
 def _storage(listing: Listing, csv_options: Mapping[str, Any]) -> Storage:
@@ -99,8 +101,13 @@ class Table:
     """
 
     def __init__(
-        self, storage: Storage, listing: Listing | None, columns: Sequence[str] | None
+        self,
+        storage: Storage,
+        listing: Listing | None,
+        columns: Sequence[str] | None,
+        reopen: Any = None,
     ) -> None:
+        self._listing, self._reopen = listing, reopen  # to open its files one by one
         self._storage = storage
         self._files = tuple(listing.files) if listing else ()
         self._inputs = (*self._files, *listing.roots) if listing else ()
@@ -208,7 +215,8 @@ class _Reader:
         numeric = plan.matrix(batch, batch.n_rows, source) if batch.matrix is None else batch.matrix
         index = _numbers(self.start + done, batch.n_rows) if plan.keep_index else None
         ids = None if plan.id_column is None else _to_pandas(batch[plan.id_column], self.id_type)
-        return plan.chunk(numeric, batch, source, self.unit.first_row + done, index=index, ids=ids)
+        rest = {"index": index, "ids": ids, "carried": batch.carried}
+        return plan.chunk(numeric, batch, source, self.unit.first_row + done, **rest)
 
 
 @dataclass(frozen=True, repr=False)

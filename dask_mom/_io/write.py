@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -17,6 +17,7 @@ from uuid import uuid4
 import pyarrow as pa
 
 from dask_mom._errors import DataError
+from dask_mom._io.columns import kind_of
 from dask_mom._io.destination import locate_output, replacing, table_format
 from dask_mom._io.location import Location, PathLike
 from dask_mom._io.source import Source
@@ -25,6 +26,7 @@ from dask_mom._schema.chunk import Chunk
 Options = Mapping[str, Any] | None
 #: Rows in a row group or a zarr chunk of an output.
 GROUP_ROWS = 2**18
+_GROUP_VALUES = 2**22  # 32 MB of numbers
 
 
 def read_bytes(path: PathLike, storage_options: Options = None, limit: int | None = None) -> bytes:
@@ -60,17 +62,72 @@ def write_source(
     and a value. The values are joined by `combine`; the result is None if there are no rows.
     `reduce` is the engine's `reduce_source`, which this layer cannot import.
     """
-    output = locate_output(path, source.files, storage_options, table=True)
-    with _staging(output) as folder:
-        task = partial(_stage, function, folder)
-        staged = reduce(source, task, partial(_join, combine), stage) or _Staged([], [], 0, None)
-        schemas = [_as_arrow(meta).schema, *staged.schemas]
-        widened = [pa.schema(map(_wide_codes, schema), schema.metadata) for schema in schemas]
-        schema = pa.unify_schemas(widened, promote_options="permissive")
-        with output.writing():
-            groups = _groups(folder, staged.pieces, schema)
-            _writer(output)(output, folder / "whole", schema, groups, staged.n_rows)
-    return staged.value
+    options = {"combine": combine, "storage_options": storage_options, "stage": stage}
+    return write_outputs(source, partial(_one, function), [(path, meta)], reduce=reduce, **options)  # type: ignore[arg-type]
+
+
+def write_outputs(
+    source: Source,
+    function: Callable[[Chunk, tuple[int, int]], tuple[Iterable[Any], Any]],
+    outputs: Sequence[tuple[PathLike, Any]],
+    *,
+    reduce: Callable[..., Any],
+    combine: Callable[[Any, Any], Any],
+    storage_options: Options = None,
+    stage: str = "write",
+) -> Any:
+    """`write_source` for several (path, meta) at once; `function` gives a table for each.
+
+    None is put in place until all are written, and then they follow one another in this order.
+    """
+    places = [locate_output(path, source.files, storage_options, table=True) for path, _ in outputs]
+    with contextlib.ExitStack() as stack:
+        folders = [stack.enter_context(_staging(output)) for output in places]
+        found = reduce(
+            source, partial(_stage_all, function, folders), partial(_join, combine), stage
+        )
+        staged, value = found or ([_Staged([], [], 0)] * len(outputs), None)
+
+        def write(number: int) -> None:
+            output, folder, own = places[number], folders[number], staged[number]
+            schema = _common_schema([_as_arrow(outputs[number][1]).schema, *own.schemas], output)
+
+            def groups() -> Iterator[pa.Table]:
+                yield from _groups(folder, own.pieces, schema, table_format(output) == "zarr")
+                if number:  # a writer puts its output in place as soon as its rows run out
+                    write(number - 1)
+
+            with output.writing():
+                _writer(output)(output, folder / "whole", schema, groups(), own.n_rows)
+
+        write(len(outputs) - 1)
+    return value
+
+
+def _one(function: Callable[[Chunk], tuple[Any, Any]], chunk: Chunk, place: Any) -> tuple[Any, Any]:
+    table, value = function(chunk)
+    return [table], value
+
+
+def _common_schema(schemas: list[pa.Schema], output: Location) -> pa.Schema:
+    """Every column that any piece has. One that is of several kinds becomes text."""
+    found: dict[str, list[pa.Field]] = {}
+    for field in (field for schema in schemas for field in schema):
+        found.setdefault(field.name, []).append(_wide_codes(field).with_nullable(True))
+    fields, metadata = [], schemas[0].metadata
+    for name, own in found.items():
+        try:
+            alone = [pa.schema([field]) for field in own]
+            fields.append(pa.unify_schemas(alone, promote_options="permissive").field(0))
+        except pa.ArrowException:
+            fields.append(pa.field(name, pa.large_string()))
+            metadata = None  # it would tell pandas of the wrong type
+        if kind_of(fields[-1].type) == "other" and table_format(output) != "parquet":
+            raise DataError(
+                f"Column {name!r} holds {fields[-1].type}, which {output.name} cannot. "
+                "Write parquet."
+            )
+    return pa.schema(fields, metadata)
 
 
 def _writer(output: Location) -> Callable[..., None]:
@@ -109,15 +166,18 @@ class _Staged(NamedTuple):
     pieces: list[str]
     schemas: list[pa.Schema]  # a column of Python objects shows its type only where it has values
     n_rows: int
-    value: Any
 
 
-def _stage(
-    function: Callable[[Chunk], tuple[Any, Any]], folder: Location, chunk: Chunk, place: Any
-) -> _Staged:
-    frame, value = function(chunk)
+def _stage_all(
+    function: Callable[..., Any], folders: list[Location], chunk: Chunk, place: Any
+) -> tuple[list[_Staged], Any]:
+    frames, value = function(chunk, place)
+    return list(map(_stage, frames, folders)), value
+
+
+def _stage(frame: Any, folder: Location) -> _Staged:
     if not len(frame):
-        return _Staged([], [], 0, value)
+        return _Staged([], [frame.schema] if isinstance(frame, pa.Table) else [], 0)
     # A fresh name on every attempt: a task that runs twice cannot spoil a piece that is in use.
     table, name = _as_arrow(frame), uuid4().hex
     with folder.writing():
@@ -128,13 +188,16 @@ def _stage(
             pa.ipc.new_stream(stream, table.schema) as writer,
         ):
             writer.write_table(table)
-    return _Staged([name], [table.schema], len(table), value)
+    return _Staged([name], [table.schema], len(table))
 
 
-def _join(combine: Callable[[Any, Any], Any], left: _Staged, right: _Staged) -> _Staged:
+def _join(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> tuple[list[_Staged], Any]:
+    return list(map(_followed_by, left[0], right[0])), combine(left[1], right[1])
+
+
+def _followed_by(left: _Staged, right: _Staged) -> _Staged:
     schemas = left.schemas + [schema for schema in right.schemas if schema not in left.schemas]
-    value = combine(left.value, right.value)
-    return _Staged(left.pieces + right.pieces, schemas, left.n_rows + right.n_rows, value)
+    return _Staged(left.pieces + right.pieces, schemas, left.n_rows + right.n_rows)
 
 
 def _as_arrow(frame: Any) -> pa.Table:
@@ -149,18 +212,24 @@ def _wide_codes(field: pa.Field) -> pa.Field:
     return field.with_type(pa.dictionary(pa.int32(), field.type.value_type)) if coded else field
 
 
-def _groups(folder: Location, pieces: Sequence[str], schema: pa.Schema) -> Iterator[pa.Table]:
-    """The pieces' rows in order, `GROUP_ROWS` at a time."""
+def _groups(
+    folder: Location, pieces: Sequence[str], schema: pa.Schema, even: bool
+) -> Iterator[pa.Table]:
+    """The pieces' rows in order, `GROUP_ROWS` at a time, or fewer if wide and not `even`."""
+    size = GROUP_ROWS if even else min(GROUP_ROWS, max(_GROUP_VALUES // len(schema), 1))
     held = schema.empty_table()
     for name in pieces:
         try:
             data = folder.fs.cat_file((folder / name).path)
         except FileNotFoundError:
             raise DataError(_unshared(folder)) from None
-        held = pa.concat_tables([held, pa.ipc.open_stream(data).read_all().cast(schema)])
-        while len(held) >= GROUP_ROWS:
-            yield held[:GROUP_ROWS]
-            held = held[GROUP_ROWS:]
+        piece = pa.ipc.open_stream(data).read_all()
+        own = dict(zip(piece.column_names, piece.columns, strict=True))
+        columns = [own[f.name] if f.name in own else pa.nulls(len(piece), f.type) for f in schema]
+        held = pa.concat_tables([held, pa.table(columns, schema.names).cast(schema)])
+        while len(held) >= size:
+            yield held[:size]
+            held = held[size:]
     if len(held):
         yield held
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -15,16 +15,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dask_mom import __version__
-from dask_mom._report import charts
+from dask_mom._findings.wording import percent
+from dask_mom._report import advice, charts, strip
 from dask_mom._screening.digest import Digest
-from dask_mom._screening.files import percent
 from dask_mom._screening.judge import REASONS, TARGET
 
 _COEFFICIENTS = 30
-_FINDINGS = 4
 _TEXT_LENGTH = 400
-_STANDS_OUT = 5.0  # times the share flagged in the rest of the table
-_MIN_OUTLIERS = 10
 _MEANINGS = {
     "ok": "Nothing unusual.",
     "good_leverage": "Unusual features, but nothing says that they are wrong.",
@@ -37,9 +34,17 @@ _MEANINGS = {
 
 
 def render_page(
-    model: Any, digest: Digest, *, name: str = "", max_outlier_rate: float | None = None
+    model: Any,
+    digest: Digest,
+    *,
+    name: str = "",
+    max_outlier_rate: float | None = None,
+    written: Mapping[str, str] | None = None,
 ) -> str:
-    """The report on the table called `name`, which `model` screened into `digest`."""
+    """The report on the table called `name`, which `model` screened into `digest`.
+
+    `written` holds the paths of the run's other outputs, by the names of their options.
+    """
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -55,32 +60,18 @@ def render_page(
         version=__version__,
         digest=digest,
         total=digest.total,
-        limit=max_outlier_rate,
-        failed=digest.exceeds(max_outlier_rate),
-        findings=_findings(digest),
+        verdict=advice.verdict(digest, max_outlier_rate, written or {}),
+        rate=None if max_outlier_rate is None else advice.rate_line(digest, max_outlier_rate),
+        trouble=advice.trouble(digest),
+        findings=advice.shown_findings(digest),
+        plot=strip,
+        baseline=model._baseline,
         reasons=_reasons(digest),
         colours=charts.COLOURS,
         files=digest.worst_files,
         cloud=_picture(lambda ax: charts.draw_cloud(ax, digest.cloud, digest.threshold), 3.9),
         model=_model(model),
     )
-
-
-def _findings(digest: Digest) -> list[tuple[str, str]]:
-    """The few things to look at first, each with its place: files that stand out, then the rest."""
-    total, found = digest.total, []
-    judged = total.n_rows - total.n_missing
-    for file in digest.worst_files if digest.n_files > 1 else ():
-        others = (total.n_outliers - file.n_outliers) / max(
-            judged - file.n_rows + file.n_missing, 1
-        )
-        whole = any(f.n_rows >= file.n_rows - file.n_missing for f in file.factors.values())
-        if whole or (file.n_outliers >= _MIN_OUTLIERS and file.share > _STANDS_OUT * others):
-            found.append((file.source, file.problem))
-    found = found[:_FINDINGS]
-    named = "; ".join(problem for _, problem in found)
-    causes = [cause for cause in total.causes() if cause.split(" size")[0] not in named]
-    return found + [("Whole table", cause) for cause in causes[:_FINDINGS]]
 
 
 def _reasons(digest: Digest) -> list[dict[str, Any]]:

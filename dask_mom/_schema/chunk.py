@@ -64,6 +64,7 @@ class Chunk:
     first_row: int = 0  # the number that users know the first row by
     index: Any = None  # a pandas Index, where the input has one and the caller asked for it
     ids: Any = None  # the ID column as a pandas array, where the caller asked for one
+    carried: Any = None  # every column of the input, as an Arrow table; `take` leaves it behind
 
     def __len__(self) -> int:
         return int(self.numeric.shape[0])
@@ -82,6 +83,7 @@ class Chunk:
             weights=pick(self.weights),
             index=pick(self.index),
             ids=pick(self.ids),
+            carried=None,
         )
 
     @property

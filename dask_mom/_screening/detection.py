@@ -10,7 +10,7 @@ from dask_mom._covariance.model import Scatter
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._schema.schema import Schema
-from dask_mom._screening.judge import FEATURE, NO_COLUMN, OK, Verdicts
+from dask_mom._screening.judge import FEATURE, MISSING, NO_COLUMN, OK, Verdicts
 from dask_mom._screening.profile import Profile
 from dask_mom._stored import stored
 
@@ -27,19 +27,20 @@ class ScatterJudge:
         return self.scatter.schema
 
     def assess(self, chunk: Chunk, threshold: float) -> Verdicts:
-        score, column, distance = self.scatter.score(chunk, threshold)
-        flagged = score > threshold
+        score, column, distance, expected = self.scatter.score(chunk, threshold)
+        flagged, unjudged = score > threshold, np.isnan(score)
         return Verdicts(
             score,
-            np.where(flagged, FEATURE, OK).astype(np.int8),
+            np.select([flagged, unjudged], [FEATURE, MISSING], OK).astype(np.int8),
             np.where(flagged, column, NO_COLUMN).astype(np.int32),
             np.full(len(score), np.nan),
-            distance,
+            np.where(unjudged, np.nan, distance),
+            expected,
         )
 
     def normality(self, missing: str, offset: float, chunk: Chunk) -> np.ndarray:
-        """Minus the score, less `offset`; NaN for a row that has a missing value."""
-        present = usable(chunk)
+        """Minus the score, less `offset`; NaN for a row that is not judged."""
+        present = usable(chunk, gaps=missing == "keep")
         if present.all():
             return -self.scatter.score(chunk).score - offset
         if missing == "raise":
@@ -49,6 +50,6 @@ class ScatterJudge:
         return values
 
     def labels(self, missing: str, offset: float, chunk: Chunk) -> np.ndarray:
-        """-1 for an outlier, 1 for any other row, and NaN for one that has a missing value."""
+        """-1 for an outlier, 1 for any other row, and NaN for one that is not judged."""
         margin = self.normality(missing, offset, chunk)
         return np.where(margin == 0, 1.0, np.sign(margin))

@@ -1,4 +1,4 @@
-"""All that a report says about a table, in a record whose size has a bound."""
+"""All that a report says about a table, in a record that does not grow with its rows."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dask_mom._findings import wording
+from dask_mom._findings.finding import FAIL, Finding
 from dask_mom._schema.chunk import Chunk, Coded
 from dask_mom._screening.cloud import Cloud
-from dask_mom._screening.files import FileTally, blamed_values, join, tally
+from dask_mom._screening.files import FileTally, join, tally
 from dask_mom._screening.judge import REASONS, Verdicts
-from dask_mom._screening.screener import Screener
+from dask_mom._screening.screener import Screener, blamed_values
 
 WORST_FILES, WORST_ROWS = 10, 15
 _PRIOR_ROWS = 50  # keeps a file of a few rows from leading the ranking by chance
@@ -28,6 +30,18 @@ class WorstRow(NamedTuple):
     source: str
     row: int
     id: str | None
+    expected: float  # what the rest of the row suggests for that column
+
+    @property
+    def sentence(self) -> str:
+        if self.column is None or self.value is None:
+            return "no one cell is to blame"
+        if isinstance(self.value, str):
+            return f"{self.column} is {wording.label(self.value)}, which is rare or does not fit"
+        said = f"{self.column} is {wording.number(self.value, 6)}"
+        if np.isnan(self.expected):
+            return said
+        return f"{said}; rows like this have about {wording.about(self.expected, self.value)}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,13 @@ class Digest:
     rows: list[WorstRow]  # the worst first
     files: list[FileTally]  # in table order: the first, the last and the worst between them
     n_files: int
+    findings: tuple[Finding, ...] = ()  # once the whole table is read
+
+    @classmethod
+    def of_nothing(cls, threshold: float) -> Digest:
+        nothing = np.zeros(0, np.int64)
+        reasons = np.zeros(len(REASONS), np.int64)
+        return cls(threshold, FileTally(""), reasons, Cloud(nothing, nothing), [], [], 0)
 
     @classmethod
     def of(
@@ -46,7 +67,7 @@ class Digest:
     ) -> Digest:
         """Unless it is to be `plotted`, its cloud is empty."""
         file = tally(screener, chunk, verdicts)
-        seen = verdicts if plotted else Verdicts(*(values[:0] for values in verdicts))
+        seen = verdicts if plotted else verdicts.take(slice(0))
         return cls(
             screener.threshold,
             file,
@@ -68,7 +89,7 @@ class Digest:
             self.total.merge(other.total),
             self.reasons + other.reasons,
             self.cloud.merge(other.cloud),
-            sorted(self.rows + other.rows, key=lambda row: -row.score)[:WORST_ROWS],
+            _examples(self.rows + other.rows),
             [files[i] for i in sorted({0, *inner, len(files) - 1})],
             self.n_files + other.n_files - n_shared,
         )
@@ -78,7 +99,11 @@ class Digest:
         return sorted(self.files, key=_rank)[:WORST_FILES]
 
     def exceeds(self, max_outlier_rate: float | None) -> bool:
-        return max_outlier_rate is not None and self.total.share > max_outlier_rate
+        return max_outlier_rate is not None and self.total.gated_share > max_outlier_rate
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == FAIL]
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values that strict JSON can hold."""
@@ -95,39 +120,42 @@ class Digest:
             "causes": total.causes(),
             "n_files": self.n_files,
             "worst_files": [file.record() for file in self.worst_files],
+            "findings": [
+                {name: _finite(value) for name, value in finding.record().items()}
+                for finding in self.findings
+            ],
             "worst_rows": [
                 {name: _finite(value) for name, value in row._asdict().items()} for row in self.rows
             ],
         }
 
 
-def digest_chunk(screener: Screener, chunk: Chunk, _place: object) -> Digest:
-    return Digest.of(screener, chunk, screener.verdicts(chunk))
-
-
-def table_and_digest(
-    screener: Screener, only_outliers: bool, plotted: bool, chunk: Chunk
-) -> tuple[Any, Digest]:
-    verdicts = screener.verdicts(chunk)
-    return screener.table(chunk, verdicts, only_outliers), Digest.of(
-        screener, chunk, verdicts, plotted
-    )
-
-
 def _rank(file: FileTally) -> tuple[bool, float]:
-    return not file.factors, -file.n_outliers / (file.n_rows - file.n_missing + _PRIOR_ROWS)
+    return not (file.factors or file.swaps), -file.n_outliers / (
+        file.n_rows - file.n_missing + _PRIOR_ROWS
+    )
 
 
 def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
+def _examples(rows: list[WorstRow]) -> list[WorstRow]:
+    """The worst first. Columns take turns, so that one fault does not crowd out the others."""
+    rows = sorted(rows, key=lambda row: -row.score)
+    names = [row.column for row in rows]
+    turns = [names[:i].count(name) for i, name in enumerate(names)]
+    return [rows[i] for i in np.sort(np.argsort(turns, kind="stable")[:WORST_ROWS])]
+
+
 def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[WorstRow]:
+    """The chunk's own `_examples`."""
     rows = np.flatnonzero(verdicts.is_outlier)
-    if len(rows) > WORST_ROWS:
-        scores = verdicts.score[rows]
-        rows = rows[scores >= np.partition(scores, -WORST_ROWS)[-WORST_ROWS]]
-    rows = rows[np.argsort(-verdicts.score[rows], kind="stable")[:WORST_ROWS]]
+    rows = rows[np.argsort(-verdicts.score[rows], kind="stable")]
+    by_column = np.argsort(verdicts.column[rows], kind="stable")
+    ordered, turns = verdicts.column[rows][by_column], np.empty(len(rows), np.intp)
+    turns[by_column] = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
+    rows = rows[np.sort(np.argsort(turns, kind="stable")[:WORST_ROWS])]
     columns = verdicts.column[rows]
     return [
         WorstRow(
@@ -140,6 +168,7 @@ def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[Wo
             chunk.source,
             chunk.first_row + int(i),
             None if chunk.ids is None else str(chunk.ids[i])[:_TEXT_LENGTH],
+            np.nan if verdicts.expected is None else float(verdicts.expected[i]),
         )
         for i, j, value in zip(rows, columns, blamed_values(chunk, rows, columns), strict=True)
     ]
@@ -148,6 +177,6 @@ def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[Wo
 def _label(chunk: Chunk, row: int, column: int) -> str | None:
     place = column - chunk.numeric.shape[1]
     labels = (*chunk.coded, chunk.target)[place] if place >= 0 else None
-    if not isinstance(labels, Coded):
+    if not isinstance(labels, Coded) or labels.codes[row] < 0:
         return None
     return str(labels.labels[labels.codes[row]])[:_TEXT_LENGTH]

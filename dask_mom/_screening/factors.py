@@ -90,7 +90,7 @@ def _candidates(
     usual = screener.judge.profile
     values = _values(chunk, _spaced(rows, min(limit, row_budget(chunk.numeric.shape[1]))))
     shifts = _shifts(screener, values)
-    logs, counts = shifts.mean(axis=0), np.count_nonzero(values, axis=1)
+    logs, counts = shifts.mean(axis=0), np.count_nonzero(np.nan_to_num(values), axis=1)
     spans = np.ptp(usual.quartiles[:, : len(values)], axis=0)
     share = np.maximum(counts, 1) / values.shape[1]
     errors = 0.8 * spans * np.sqrt((1 / values.shape[1] + 1 / _PROFILE_ROWS) / share) + 1e-9
@@ -101,7 +101,7 @@ def _candidates(
     found = {}
     for j, step in zip(columns, common_step(values[columns]), strict=True):
         multiple = step / usual.step[j] if usual.step[j] else 0.0
-        varied = len(np.unique(values[j])) > 1
+        varied = len(np.unique(values[j][np.isfinite(values[j])])) > 1
         if varied and multiple > 1 and abs(np.log(multiple) - logs[j]) < _SAME:
             found[int(j)] = Factor(float(np.log(multiple)), 0.0, len(rows))
         elif varied or not spans[j]:

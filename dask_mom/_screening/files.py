@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from dask_mom._findings.wording import percent
+from dask_mom._findings.wording import rows as _rows
 from dask_mom._schema.chunk import Chunk
 from dask_mom._screening.factors import Factor, find_factors
 from dask_mom._screening.judge import MISSING, Verdicts
-from dask_mom._screening.screener import Screener
+from dask_mom._screening.screener import Screener, blamed_values
+from dask_mom._screening.swaps import find_swaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +49,8 @@ class FileTally:
     repeats: Counter[tuple[str, float]] = field(default_factory=Counter)  # and by its value
     factors: dict[str, Factor] = field(default_factory=dict)
     new_levels: Counter[str] = field(default_factory=Counter)
+    swaps: Counter[tuple[str, str]] = field(default_factory=Counter)  # outliers by pair of columns
+    n_unseen: int = 0  # of `n_missing`, those in chunks where they are most of the rows
 
     def merge(self, other: FileTally) -> FileTally:
         factors = dict(self.factors)
@@ -60,12 +65,20 @@ class FileTally:
             _largest(self.repeats + other.repeats),
             dict(list(factors.items())[:_KEPT]),
             _largest(self.new_levels + other.new_levels),
+            _largest(self.swaps + other.swaps),
+            self.n_unseen + other.n_unseen,
         )
 
     @property
     def share(self) -> float:
         """Outliers among the rows that could be judged."""
         return self.n_outliers / max(self.n_rows - self.n_missing, 1)
+
+    @property
+    def gated_share(self) -> float:
+        """The same, but where most rows could not be judged, those count as outliers too."""
+        n_counted = self.n_rows - self.n_missing + self.n_unseen
+        return (self.n_outliers + self.n_unseen) / max(n_counted, 1)
 
     def sentinels(self) -> dict[float, Counter[str]]:
         """Values that a column's outliers keep repeating, the commonest first, with their rows."""
@@ -85,7 +98,10 @@ class FileTally:
 
     def causes(self) -> list[str]:
         """A phrase for each cause that has a name."""
-        phrases = []
+        phrases = [
+            f"{first} and {second} seem swapped in {_rows(n_rows)}"
+            for (first, second), n_rows in self.swaps.most_common(_NAMED)
+        ]
         for factor, rows in list(self.multiples().items())[:_NAMED]:
             size = f"{factor:,.8g}" if factor > 1 else f"1/{1 / factor:,.8g}"
             verb, own = ("is", "its") if len(rows) == 1 else ("are", "their")
@@ -101,7 +117,8 @@ class FileTally:
     @property
     def column(self) -> str | None:
         """The column most to blame, among those with a named cause if there are any."""
-        suspects = next(chain(self.multiples().values(), self.sentinels().values()), self.blamed)
+        named = chain(self.swaps, self.multiples().values(), self.sentinels().values())
+        suspects: Iterable[str] = next(named, self.blamed)
         return max(suspects, key=self.blamed.__getitem__, default=None)
 
     @property
@@ -131,30 +148,21 @@ def tally(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> FileTally:
     columns = verdicts.column[flagged]
     numbers, counts = np.unique(columns, return_counts=True)
     with np.errstate(all="ignore"):
-        factors = find_factors(screener, chunk, verdicts)
+        swaps = find_swaps(screener, chunk, verdicts)
+        factors = {} if swaps else find_factors(screener, chunk, verdicts)
+    n_missing = int(np.count_nonzero(verdicts.reason == MISSING))
     return FileTally(
         chunk.source,
         len(chunk),
-        int(np.count_nonzero(verdicts.reason == MISSING)),
+        n_missing,
         n_outliers,
         _largest(Counter({names[j]: int(n) for j, n in zip(numbers, counts, strict=True)})),
         _repeats(screener, columns, blamed_values(chunk, flagged, columns)),
         {names[j]: factor for j, factor in list(factors.items())[:_KEPT]},
         screener.count_new_levels(chunk),
+        Counter({(names[j], names[k]): n_rows for (j, k), n_rows in swaps.items()}),
+        n_missing if n_missing > len(chunk) / 2 else 0,
     )
-
-
-def blamed_values(chunk: Chunk, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Each row's value in its entry of `columns`; NaN where that is no number."""
-    values = np.full(len(rows), np.nan)
-    n_numeric = chunk.numeric.shape[1]
-    numeric = (columns >= 0) & (columns < n_numeric)
-    if numeric.any():
-        values[numeric] = np.asarray(chunk.numeric[rows[numeric], columns[numeric]]).ravel()
-    if isinstance(chunk.target, np.ndarray):
-        target = columns == n_numeric + len(chunk.coded)
-        values[target] = chunk.target[rows[target]]
-    return values
 
 
 def join(left: list[FileTally], right: list[FileTally]) -> list[FileTally]:
@@ -172,13 +180,6 @@ def summary_frame(files: Sequence[FileTally]) -> pd.DataFrame:
     import pandas as pd
 
     return pd.DataFrame([file.record() for file in files], columns=list(_FIELDS)).astype(_FIELDS)
-
-
-def percent(share: float) -> str:
-    """Three digits at most, and never 0% or 100% unless that is exact."""
-    if 0.9995 <= share < 1:
-        return "over 99.9%"
-    return np.format_float_positional(100 * share, 3, fractional=False, trim="-") + "%"
 
 
 def _repeats(
@@ -206,7 +207,3 @@ def _listed(counts: Counter[str]) -> str:
     if len(names) > _NAMED:
         names[_NAMED - 1 :] = ["other columns"]
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"

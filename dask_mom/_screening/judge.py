@@ -24,6 +24,12 @@ class Verdicts(NamedTuple):
     column: np.ndarray  # int32, indexes `column_names`; NO_COLUMN where nothing is to blame
     residual: np.ndarray  # float64; NaN without a target
     leverage: np.ndarray  # float64
+    #: float64: what the rest of the row suggests for the blamed cell. NaN where no number is to
+    #: blame; None from a judge that cannot tell.
+    expected: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | slice) -> Verdicts:
+        return Verdicts(*(None if values is None else values[rows] for values in self))  # type: ignore[arg-type]
 
     @property
     def is_outlier(self) -> np.ndarray:
@@ -45,7 +51,10 @@ class Judge(Protocol):
         """The automatic threshold."""
 
     def assess(self, chunk: Chunk, threshold: float) -> Verdicts:
-        """Judge a chunk with no missing value. A row is an outlier if ``score > threshold``."""
+        """Judge a chunk's rows. One is an outlier if ``score > threshold``.
+
+        No target is missing. Nor is any feature, except under ``missing="keep"``.
+        """
 
 
 def column_names(schema: Schema) -> tuple[str, ...]:

@@ -57,8 +57,8 @@ def measured(numeric: np.ndarray, target: np.ndarray | None, rows: np.ndarray) -
 
 
 def log_sizes(values: np.ndarray) -> np.ndarray:
-    """log|x|, and NaN for 0, which looks the same in every unit."""
-    return np.log(np.where(values == 0, np.nan, np.abs(values)))
+    """log|x|, and NaN for a gap or for 0, which looks the same in every unit."""
+    return np.log(np.where((values == 0) | np.isinf(values), np.nan, np.abs(values)))
 
 
 def quartiles(lines: np.ndarray) -> np.ndarray:
@@ -71,6 +71,7 @@ def quartiles(lines: np.ndarray) -> np.ndarray:
 
 def common_step(lines: np.ndarray) -> np.ndarray:
     """The greatest common divisor of each line that holds integers alone, and 0 for the others."""
+    lines = np.where(np.isfinite(lines), lines, 0.0)  # a gap has no say
     whole = ((lines == np.rint(lines)) & (np.abs(lines) < _EXACT_INTEGERS)).all(axis=1)
     step = np.zeros(len(lines))
     step[whole] = np.gcd.reduce(lines[whole].astype(np.int64), axis=1)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from dask_mom._schema.chunk import Chunk
+from dask_mom._io.beside import beside
+from dask_mom._schema.chunk import Chunk, Coded
 from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._screening.judge import (
     MISSING,
@@ -26,8 +27,12 @@ from dask_mom._solvers.predict import warn_of_new_levels
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = ("score", "is_outlier", "reason", "column", "residual", "leverage", "source", "row")
-_BLANK = Verdicts(*map(np.array, (np.nan, np.int8(MISSING), np.int32(NO_COLUMN), np.nan, np.nan)))
+#: An ID column may bear none of these names. Where it bears that of another result, that gives way.
+RESERVED = ("score", "is_outlier", "reason", "column", "residual", "leverage", "source", "row")
+COLUMNS = (*RESERVED, "value", "expected")
+_BLANK = Verdicts(
+    *map(np.array, (np.nan, np.int8(MISSING), np.int32(NO_COLUMN), np.nan, np.nan, np.nan))
+)
 
 
 @dataclass(frozen=True)
@@ -36,28 +41,45 @@ class Screener:
     threshold: float
     missing: str = "raise"
     id_column: str | None = None
+    renewed: frozenset[str] = frozenset()  # the columns in which new levels are no news
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return column_names(self.judge.schema)
 
     def verdicts(self, chunk: Chunk) -> Verdicts:
-        present = usable(chunk)
+        """Under "keep", a row that lacks its target is judged by its features."""
+        present = usable(chunk, gaps=self.missing == "keep")
         if present.all():
-            return self.judge.assess(chunk, self.threshold)
+            return self._assess(chunk)
         if self.missing == "raise":
             raise missing_error(count_missing(chunk, self.judge.schema.layout), chunk.source)
-        every = Verdicts(*(np.full(len(chunk), blank) for blank in _BLANK))
-        rows = np.flatnonzero(present)
-        if len(rows):
-            some = self.judge.assess(chunk.take(rows), self.threshold)
-            for out, values in zip(every, some, strict=True):
-                out[rows] = values
+        parts = [(chunk, present)]
+        if self.missing == "keep":
+            parts.append((replace(chunk, target=None, weights=None), ~present))
+        every = _blank(len(chunk))
+        for part, mask in parts:
+            if len(rows := np.flatnonzero(mask)):
+                for out, values in zip(every, self._assess(part.take(rows)), strict=True):
+                    out[rows] = values  # type: ignore[index]
         return every
+
+    def _assess(self, chunk: Chunk) -> Verdicts:
+        verdicts = self.judge.assess(chunk, self.threshold)
+        if verdicts.expected is None:
+            return verdicts._replace(expected=np.full(len(chunk), np.nan))
+        return verdicts
+
+    def residuals(self, chunk: Chunk) -> np.ndarray:
+        """NaN for a row that has none. A missing value is never an error here."""
+        if chunk.target is None:
+            return np.full(len(chunk), np.nan)
+        lenient = replace(self, missing="drop") if self.missing == "raise" else self
+        return lenient.verdicts(chunk).residual
 
     def count_new_levels(self, chunk: Chunk) -> Counter[str]:
         """Per coded feature, the rows whose level the fit never saw."""
-        schema = self.judge.schema
+        schema, chunk = self.judge.schema, self._without_renewed(chunk)
         columns = zip(schema.layout.coded, chunk.coded, new_levels(chunk, schema), strict=True)
         return +Counter(
             {
@@ -67,39 +89,46 @@ class Screener:
             }
         )
 
-    def screen(self, chunk: Chunk) -> pd.DataFrame:
-        warn_of_new_levels(chunk, self.judge.schema)
-        rows = chunk.first_row + np.arange(len(chunk))
-        return self._assemble(self.verdicts(chunk), [chunk.source], rows, chunk.ids, chunk.index)
+    def _without_renewed(self, chunk: Chunk) -> Chunk:
+        if not self.renewed:
+            return chunk
+        blank = Coded(np.full(len(chunk), -1, dtype=np.int32), ())
+        columns = zip(self.judge.schema.layout.coded, chunk.coded, strict=True)
+        return replace(chunk, coded=tuple(blank if n in self.renewed else c for n, c in columns))
 
-    def table(self, chunk: Chunk, verdicts: Verdicts, only_outliers: bool) -> pa.Table:
-        """The same rows for a file. Through pandas they would cost more than the judging."""
-        rows = np.flatnonzero(verdicts.is_outlier) if only_outliers else np.arange(len(chunk))
-        if only_outliers:
-            verdicts = Verdicts(*(values[rows] for values in verdicts))
-        coded = pa.DictionaryArray.from_arrays
-        values = (
-            verdicts.score,
-            verdicts.is_outlier,
-            coded(verdicts.reason, REASONS),
-            coded(verdicts.column, self.names, mask=verdicts.column < 0),
-            verdicts.residual,
-            verdicts.leverage,
-            coded(np.zeros(len(rows), np.int8), [chunk.source]),
-            chunk.first_row + rows,
-        )
-        columns = dict(zip(COLUMNS, values, strict=True))
-        if self.id_column is not None:
-            columns = {self.id_column: pa.array(chunk.ids[rows], from_pandas=True), **columns}
-        return pa.table(columns)
+    def screen(self, chunk: Chunk) -> pd.DataFrame:
+        warn_of_new_levels(self._without_renewed(chunk), self.judge.schema)
+        rows = chunk.first_row + np.arange(len(chunk))
+        verdicts = self.verdicts(chunk)
+        values = blamed_values(chunk, np.arange(len(chunk)), verdicts.column)
+        return self._assemble(verdicts, values, [chunk.source], rows, chunk.ids, chunk.index)
+
+    def table(self, chunk: Chunk, verdicts: Verdicts, rows: np.ndarray) -> pa.Table:
+        """The same for a file, of the ascending `rows`. Through pandas it would be slow."""
+        if len(rows) < len(chunk):
+            verdicts = verdicts.take(rows)
+        coded, blamed = pa.DictionaryArray.from_arrays, blamed_values(chunk, rows, verdicts.column)
+        results = {
+            "score": verdicts.score,
+            "is_outlier": verdicts.is_outlier,
+            "reason": coded(verdicts.reason, REASONS),
+            "column": coded(verdicts.column, self.names, mask=verdicts.column < 0),
+            "residual": verdicts.residual,
+            "leverage": verdicts.leverage,
+            "source": coded(np.zeros(len(rows), np.int8), [chunk.source]),
+            "row": chunk.first_row + rows,
+            "value": pa.array(blamed, from_pandas=True),
+            "expected": pa.array(verdicts.expected, from_pandas=True),
+        }
+        ids = None if self.id_column is None else pa.array(chunk.ids[rows], from_pandas=True)
+        return pa.table(self._with_ids(results, ids))
 
     def meta(self, id_dtype: Any) -> pd.DataFrame:
         """A result with no rows."""
         import pandas as pd
 
-        nothing = Verdicts(*(np.empty(0, blank.dtype) for blank in _BLANK))
         ids = None if self.id_column is None else pd.array([], dtype=id_dtype)
-        return self._assemble(nothing, ["-"], np.empty(0, np.int64), ids, None)
+        return self._assemble(_blank(0), np.empty(0), ["-"], np.empty(0, np.int64), ids, None)
 
     @cached_property
     def _dtypes(self) -> tuple[Any, Any]:
@@ -108,21 +137,51 @@ class Screener:
         return pd.CategoricalDtype(REASONS), pd.CategoricalDtype(self.names)
 
     def _assemble(
-        self, verdicts: Verdicts, source: list[str], rows: np.ndarray, ids: Any, index: Any
+        self,
+        verdicts: Verdicts,
+        blamed: np.ndarray,
+        source: list[str],
+        rows: np.ndarray,
+        ids: Any,
+        index: Any,
     ) -> pd.DataFrame:
         import pandas as pd
 
         coded = pd.Categorical.from_codes
-        values = (
-            verdicts.score,
-            verdicts.is_outlier,
-            coded(verdicts.reason, dtype=self._dtypes[0], validate=False),
-            coded(verdicts.column, dtype=self._dtypes[1], validate=False),
-            verdicts.residual,
-            verdicts.leverage,
-            coded(np.zeros(len(rows), np.int8), source, validate=False),
-            rows,
-        )
-        columns = {} if self.id_column is None else {self.id_column: ids}
-        columns |= dict(zip(COLUMNS, values, strict=True))
-        return pd.DataFrame(columns, index=rows if index is None else index, copy=False)
+        results = {
+            "score": verdicts.score,
+            "is_outlier": verdicts.is_outlier,
+            "reason": coded(verdicts.reason, dtype=self._dtypes[0], validate=False),
+            "column": coded(verdicts.column, dtype=self._dtypes[1], validate=False),
+            "residual": verdicts.residual,
+            "leverage": verdicts.leverage,
+            "source": coded(np.zeros(len(rows), np.int8), source, validate=False),
+            "row": rows,
+            "value": blamed,
+            "expected": verdicts.expected,
+        }
+        index = rows if index is None else index
+        return pd.DataFrame(self._with_ids(results, ids), index=index, copy=False)
+
+    def _with_ids(self, results: dict[str, Any], ids: Any) -> dict[str, Any]:
+        if self.id_column is None:
+            return results
+        names = beside([self.id_column], list(results))
+        return {self.id_column: ids, **dict(zip(names, results.values(), strict=True))}
+
+
+def blamed_values(chunk: Chunk, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Each row's value in its entry of `columns`; NaN where that is no number."""
+    values = np.full(len(rows), np.nan)
+    n_numeric = chunk.numeric.shape[1]
+    numeric = (columns >= 0) & (columns < n_numeric)
+    if numeric.any():
+        values[numeric] = np.asarray(chunk.numeric[rows[numeric], columns[numeric]]).ravel()
+    if isinstance(chunk.target, np.ndarray):
+        target = columns == n_numeric + len(chunk.coded)
+        values[target] = chunk.target[rows[target]]
+    return values
+
+
+def _blank(n_rows: int) -> Verdicts:
+    return Verdicts(*(np.full(n_rows, blank) for blank in _BLANK))

@@ -1,5 +1,6 @@
-# Screens a table every night with a saved model. That is one read in constant memory, so one pod
-# does it and nothing listens on a port. Needs the secret object-storage; see docs/deployment.md.
+# The nightly gate: checks a delivery's files and rows against a saved model, and splits the rows.
+# That is one read in constant memory, so one pod does it and nothing listens on a port. Needs the
+# secret object-storage; see docs/deployment.md. Load clean.parquet only once the job has succeeded.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -16,9 +17,9 @@ spec:
       backoffLimit: 2
       podFailurePolicy:
         rules:
-          # Wrong usage, and too many outliers, would be the same on a second try.
+          # Wrong usage, too many outliers and bad files would be the same on a second try.
           - action: FailJob
-            onExitCodes: {containerName: screen, operator: In, values: [2, 3]}
+            onExitCodes: {containerName: screen, operator: In, values: [2, 3, 4]}
       template:
         spec:
           restartPolicy: Never
@@ -41,8 +42,9 @@ spec:
                   results=s3://example-bucket/screening/$$(date -u +%F)
                   exec dask-mom screen s3://example-bucket/sales/latest \
                     --model s3://example-bucket/models/price.json --id order_id \
-                    --output "$results/outliers.parquet" --only-outliers \
-                    --report "$results/report.html" --max-outlier-rate 0.01 --json
+                    --clean "$results/clean.parquet" --quarantine "$results/quarantine.parquet" \
+                    --report "$results/report.html" \
+                    --fail-on-findings --max-outlier-rate 0.01 --json
               env:
                 - {name: DASK_NUM_WORKERS, value: "4"}  # threads
               envFrom:

@@ -128,7 +128,8 @@ def fit_and_screen(place, bucket, fit):
     screened = place.run(command_of("screen"))
     assert screened.returncode == 3, screened.stdout + screened.stderr
     facts = json.loads(screened.stdout)
-    assert len(read_table(facts["output"]).to_dask().compute()) == facts["n_outliers"] == 80
+    sizes = [len(read_table(facts[name]).to_dask().compute()) for name in ("clean", "quarantine")]
+    assert sizes == [3919, 81]  # 80 codes, and one row with no price
     assert bucket.fs.cat_file(facts["report"]).lower().startswith(b"<!doctype html>")
 
 

@@ -1,0 +1,197 @@
+"""Compares one file's statistics with the baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_mom._findings import wording
+from dask_mom._findings.baseline import MIN_FILES, TRIM, Baseline
+from dask_mom._findings.finding import FAIL, WARN, Finding
+from dask_mom._findings.limits import Limits, drifts, linear_limits, ratio_limits, share_limits
+from dask_mom._findings.roles import UNSCORED
+from dask_mom._findings.statistics import FileStatistics
+from dask_mom._findings.wording import number, percent
+from dask_mom._schema.chunk import Label
+
+# The floors: the least change that is worth stopping a delivery for, however steady the history.
+#: Of the row count. Half a delivery and a double one both lie beyond it.
+_ROWS_FACTOR = 1.75
+#: Of a spread. The smallest common change of units, between metres and feet, lies beyond it.
+_SPREAD_FACTOR = 3.0
+#: Shares of the rows, where the usual share is 0. Some gaps and ties are part of life, but repeated
+#: rows and strange levels are not.
+_NULLS = _STUCK = 0.25
+_DUPLICATES = _NEW_LEVELS = 0.05
+#: Of the range of ordinary values: about one deviation, for normal ones.
+_SHIFT = 0.25
+#: A centre that drifts has not shown its whole range, so it fails only this many limits away.
+_SEASONS = 2.5
+#: The fewest values that give a spread to within a factor of about 2.
+_SPREAD_VALUES = 10
+_NAMED_LEVELS = 3
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: Baseline
+    file: FileStatistics
+    seen: Mapping[str, Collection[Label]]  # every level of the history, familiar or not
+    is_file: bool  # False for one of several chunks or partitions
+
+    def findings(self, skipped: set[str]) -> Iterator[Finding]:
+        """`skipped` are the columns that the file lacks, or that could not be read."""
+        found = [self._rows(), self._duplicates()]
+        for j, name in enumerate(self.baseline.columns):
+            if name not in skipped and not np.isnan(self.file.nulls[j]):
+                found += [self._nulls(j), self._new_levels(j), stuck := self._stuck(j)]
+                if stuck is None and self.baseline.roles.get(name) not in UNSCORED:
+                    found += [self._centre(j), self._spread(j)]
+        return filter(None, [*found, self._residual()])
+
+    @property
+    def _established(self) -> bool:
+        return self.baseline.n_files >= MIN_FILES
+
+    def _finding(
+        self,
+        column: int | None,
+        check: str,
+        observed: float,
+        history: np.ndarray,
+        limits: Limits,
+        message: str,
+        fails: bool | None = None,
+    ) -> Finding:
+        """By default it fails if enough files have shown the statistic."""
+        if fails is None:
+            fails = int(np.count_nonzero(~np.isnan(history))) >= MIN_FILES
+        name = None if column is None else self.baseline.columns[column]
+        severity, source = FAIL if fails else WARN, self.file.source
+        return Finding(
+            source, name, check, float(observed), limits.usual, severity, message, history, limits
+        )
+
+    def _rows(self) -> Finding | None:
+        if not (self.is_file and self.baseline.by_file and self._established):
+            return None
+        history, observed = self.baseline.rows.astype(np.float64), self.file.n_rows
+        limits = ratio_limits(history, _ROWS_FACTOR)
+        if limits.low <= observed <= limits.high:
+            return None
+        message = f"The file has {wording.rows(observed)}; files usually have {limits.usual:,.0f}."
+        return self._finding(None, "rows", observed, history, limits, message)
+
+    def _duplicates(self) -> Finding | None:
+        history, observed = self.baseline.duplicates, self.file.duplicates
+        limits = share_limits(history, _DUPLICATES, self.file.n_rows)
+        if not observed > limits.high:
+            return None
+        message = (
+            f"{percent(observed)} of the rows repeat another row; "
+            f"usually {percent(limits.usual)} do."
+        )
+        # Rows that never repeat in a long table do not in a short one either.
+        fails = self._established or limits.usual < _DUPLICATES
+        return self._finding(None, "duplicates", observed, history, limits, message, fails)
+
+    def _nulls(self, j: int) -> Finding | None:
+        history, observed = self.baseline.nulls[:, j], self.file.nulls[j]
+        limits = share_limits(history, _NULLS, self.file.n_rows)
+        dead = observed == 1 and limits.usual < (1e-9 if self._established else _NULLS)
+        if not (observed > limits.high or (dead and not self._often(history == 1))):
+            return None
+        where = "every row" if observed == 1 else f"{percent(observed)} of the rows"
+        message = (
+            f"{self.baseline.columns[j]} is null in {where}; usually in {percent(limits.usual)}."
+        )
+        fails = self._established or dead
+        return self._finding(j, "nulls", observed, history, limits, message, fails)
+
+    def _stuck(self, j: int) -> Finding | None:
+        name, columns = self.baseline.columns[j], self.file.columns
+        if not self._established and self.baseline.roles.get(name) in UNSCORED:
+            return None  # one file may have held many dates
+        history, observed = self.baseline.stuck[:, j], columns.mode_share[j]
+        limits = share_limits(history, _STUCK, int(columns.count[j]))
+        if not observed > limits.high:
+            return None
+        modes = self.file.modes
+        value = wording.label(modes[name]) if name in modes else number(columns.mode[j], 6)
+        where = "throughout" if observed == 1 else f"in {percent(observed)} of the rows"
+        message = f"{name} is {value} {where}; usually no value fills over {percent(limits.usual)}."
+        return self._finding(j, "stuck", observed, history, limits, message)
+
+    def _new_levels(self, j: int) -> Finding | None:
+        name = self.baseline.columns[j]
+        if not (labels := self.file.labels.get(name)):
+            return None
+        n_values = round(self.file.n_rows * (1 - self.file.nulls[j]))
+        history, observed = self.baseline.new_levels[name], self.file.unfamiliar[name] / n_values
+        limits = share_limits(history, _NEW_LEVELS, n_values)
+        unseen = [label for label, _ in labels.most_common() if label not in self.seen[name]]
+        beyond = observed > limits.high
+        if not (beyond or (unseen and limits.usual == 0)):
+            return None
+        shown = [label for label, _ in labels.most_common()] if beyond else unseen
+        named = ", ".join(map(wording.label, shown[:_NAMED_LEVELS]))
+        message = (
+            f"{name} has levels that the history seldom or never had, such as {named}, in "
+            f"{percent(observed)} of the rows; usually in {percent(limits.usual)}."
+        )
+        fails = beyond and self._established
+        return self._finding(j, "new_levels", observed, history, limits, message, fails)
+
+    def _centre(self, j: int) -> Finding | None:
+        """It fails only where most of the file lies outside the range of ordinary values."""
+        history, observed = self.baseline.centre[:, j], self.file.columns.centre[j]
+        low, high = self.baseline.ordinary[:, j]
+        limits = linear_limits(history, max(_SHIFT * (high - low), 1e-6 * abs(high)))
+        if not (excess := _excess(observed, limits)) > 1:
+            return None
+        message = (
+            f"{self.baseline.columns[j]} has a median of {number(observed)}; "
+            f"files usually have {number(limits.usual)}."
+        )
+        far = excess > (_SEASONS if drifts(history) else 1) and not low <= observed <= high
+        return self._finding(
+            j, "centre", observed, history, limits, message, None if far else False
+        )
+
+    def _spread(self, j: int) -> Finding | None:
+        history, observed = self.baseline.spread[:, j], self.file.columns.spread[j]
+        limits = ratio_limits(history, _SPREAD_FACTOR)
+        judged = self._established and self.file.columns.count[j] >= _SPREAD_VALUES and observed > 0
+        if not (judged and (observed < limits.low or observed > limits.high)):
+            return None
+        message = (
+            f"The middle 80% of {self.baseline.columns[j]} spans {number(observed, 3)}; "
+            f"in most files about {number(limits.usual, 3)}."
+        )
+        return self._finding(j, "spread", observed, history, limits, message)
+
+    def _residual(self) -> Finding | None:
+        history, observed = self.baseline.residual, self.file.residual.mean[0]
+        if history is None:
+            return None
+        limits = linear_limits(history, _SHIFT * self.baseline.residual_range)
+        if not _excess(observed, limits) > 1:
+            return None
+        message = (
+            f"The model's mean residual for {self.baseline.columns[-1]} is {number(observed, 3)}; "
+            f"files usually have {number(limits.usual, 3)}."
+        )
+        return self._finding(-1, "residual", observed, history, limits, message)
+
+    @staticmethod
+    def _often(files: np.ndarray) -> bool:
+        return bool(files.mean() > TRIM)
+
+
+def _excess(observed: float, limits: Limits) -> float:
+    """The distance from the usual value, in units of the distance to the limit on that side."""
+    limit = limits.high if observed > limits.usual else limits.low
+    with np.errstate(all="ignore"):
+        return float(np.abs(np.float64(observed - limits.usual) / (limit - limits.usual)))

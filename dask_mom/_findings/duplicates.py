@@ -1,0 +1,66 @@
+"""The share of a file's rows that repeat another, from a sketch that merges across chunks."""
+
+from __future__ import annotations
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_mom._kernels.compile import strided
+from dask_mom._kernels.row_hashes import hash_rows, mix
+from dask_mom._schema.chunk import Chunk, Coded, is_dense
+
+_DISTINCT_ROWS = 1024  # gives a share to within about 1.5 points
+
+
+class Repeats(NamedTuple):
+    """The distinct rows with the smallest hashes, and how often each occurs.
+
+    All copies of a row have one hash, so they are chosen together, however far apart they lie.
+    This is a bottom-k sketch (Cohen and Kaplan, 2007), and exact for a small file.
+    """
+
+    hashes: np.ndarray
+    counts: np.ndarray
+    checksum: int  # of all rows, in any order
+
+    @classmethod
+    def of(cls, hashes: np.ndarray) -> Repeats:
+        checksum = int(hashes.sum()) % 2**48
+        few = hashes[hashes < 2.0**64 * min(2 * _DISTINCT_ROWS / len(hashes), 1.0)]
+        distinct, counts = np.unique(few, return_counts=True)
+        if len(distinct) < _DISTINCT_ROWS:
+            distinct, counts = np.unique(hashes, return_counts=True)
+        return cls(distinct[:_DISTINCT_ROWS].copy(), counts[:_DISTINCT_ROWS].copy(), checksum)
+
+    def merge(self, other: Repeats) -> Repeats:
+        distinct, places = np.unique(np.r_[self.hashes, other.hashes], return_inverse=True)
+        counts = np.bincount(places, np.r_[self.counts, other.counts])
+        checksum = (self.checksum + other.checksum) % 2**48
+        return Repeats(distinct[:_DISTINCT_ROWS], counts[:_DISTINCT_ROWS], checksum)
+
+    @property
+    def share(self) -> float:
+        return float(1 - len(self.counts) / self.counts.sum())
+
+
+def hash_chunk(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each row of a dense chunk, and the gaps in each of its numeric features."""
+    assert is_dense(chunk.numeric)
+    p = chunk.numeric.shape[1]
+    salts = mix(np.arange(1, p + 1, dtype=np.uint64)) | np.uint64(1)
+    hashes, gaps = hash_rows(strided(chunk.numeric), salts)
+    for column in (*chunk.coded, chunk.target):
+        if isinstance(column, Coded):
+            texts = (str(label).encode(errors="replace") for label in column.labels)
+            own = np.array([*map(zlib.crc32, texts), 2**32], dtype=np.uint64)[column.codes]
+            hashes = mix(hashes) + own
+        elif column is not None:
+            hashes = mix(hashes) + hash_rows(strided(column[:, None]), np.ones(1, np.uint64))[0]
+    return mix(hashes), gaps
+
+
+def compile_hashing() -> None:
+    """Compile the kernel for float64, so that other processes find it on disk."""
+    hash_chunk(Chunk(np.zeros((1, 1))))

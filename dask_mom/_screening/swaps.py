@@ -1,0 +1,47 @@
+"""Finds two columns that have changed places in a chunk's outliers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from dask_mom._schema.chunk import Chunk, is_dense
+from dask_mom._screening.judge import Verdicts
+from dask_mom._screening.profile import log_sizes, quartiles
+from dask_mom._screening.screener import Screener
+
+_MIN_ROWS, _ROWS = 12, 32
+_PARTNERS = 16
+_CURED = 0.9  # of the rows, which must be ordinary once the swap is undone
+
+
+def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[tuple[int, int]]:
+    """The pair of numeric features, if any, with the number of outliers that are blamed on it."""
+    blamed = verdicts.column[verdicts.is_outlier]
+    p = chunk.numeric.shape[1]
+    if len(blamed) < _MIN_ROWS or p < 2 or not is_dense(chunk.numeric):
+        return Counter()
+    column = int(np.bincount(blamed + 1).argmax()) - 1
+    rows = np.flatnonzero(verdicts.is_outlier & (verdicts.column == column))
+    usual = screener.judge.profile.quartiles[1, :p]
+    if len(rows) < _MIN_ROWS or len(usual) < p:
+        return Counter()
+    rows = rows[:: -(-len(rows) // _ROWS)]
+    sizes = quartiles(log_sizes(chunk.numeric[rows].T))[1]
+    first = column if 0 <= column < p else int(np.nan_to_num(np.abs(sizes - usual)).argmax())
+    mismatch = np.abs(sizes[first] - usual) + np.abs(sizes - usual[first])
+    partners = [int(j) for j in np.argsort(mismatch) if j != first][:_PARTNERS]
+    trial = chunk.take(np.tile(rows, len(partners)))
+    numeric = np.array(trial.numeric, order="C")
+    for block, other in zip(numeric.reshape(len(partners), -1, p), partners, strict=True):
+        block[:, [first, other]] = block[:, [other, first]]
+    scores = screener.verdicts(replace(trial, numeric=numeric)).score.reshape(len(partners), -1)
+    cured = np.mean(scores <= screener.threshold, axis=1) >= _CURED
+    # Rows that only just pass were odd in some other way.
+    cured &= np.mean(scores <= screener.threshold / 2, axis=1) >= 0.5
+    if np.count_nonzero(cured) != 1:
+        return Counter()
+    pair = sorted([first, partners[cured.argmax()]])
+    return Counter({(pair[0], pair[1]): int(np.isin(blamed, [column, *pair]).sum())})
