@@ -54,6 +54,7 @@ def fit_scatter(
             tails, gauge = found
         else:
             gauge = Bulk.fit(tails.normal(values), tails.ties, seed).fitted_gauge()
+        if is_history or not found:  # beside a normal bulk, a group is more likely from elsewhere
             times = sample.positions[: len(values)] / sample.n_rows if is_history else None
             groups = find_groups(values, tails, gauge, times, seed)
         positive = (values < 0).sum(axis=0) <= _NEGATIVE_SHARE * len(values)

@@ -21,14 +21,14 @@ from dask_mom._schema.chunk import Label
 _ROWS_FACTOR = 1.75
 #: Of a spread. The smallest common change of units, between metres and feet, lies beyond it.
 _SPREAD_FACTOR = 3.0
-#: Shares of the rows, where the usual share is 0. Some gaps and ties are part of life, but repeated
+#: Of a share of the rows. Some gaps and ties are part of life, but repeated
 #: rows and strange levels are not.
-_NULLS = _STUCK = 0.25
+_NULLS = _STUCK = 0.3
 _DUPLICATES = _NEW_LEVELS = 0.05
 #: Of the range of ordinary values: about one deviation, for normal ones.
 _SHIFT = 0.25
-#: A centre that drifts has not shown its whole range, so it fails only this many limits away.
-_SEASONS = 2.5
+#: Busy days are commoner than quiet ones, so too many rows only warn up to this times the limit.
+_BUSY = 1.5
 #: The fewest values that give a spread to within a factor of about 2.
 _SPREAD_VALUES = 10
 _NAMED_LEVELS = 3
@@ -67,7 +67,7 @@ class Comparison:
     ) -> Finding:
         """By default it fails if enough files have shown the statistic."""
         if fails is None:
-            fails = int(np.count_nonzero(~np.isnan(history))) >= MIN_FILES
+            fails = self._is_shown(history)
         name = None if column is None else self.baseline.columns[column]
         severity, source = FAIL if fails else WARN, self.file.source
         return Finding(
@@ -82,17 +82,20 @@ class Comparison:
         if limits.low <= observed <= limits.high:
             return None
         message = f"The file has {wording.rows(observed)}; files usually have {limits.usual:,.0f}."
-        return self._finding(None, "rows", observed, history, limits, message)
+        fails = not limits.low <= observed <= _BUSY * limits.high
+        return self._finding(None, "rows", observed, history, limits, message, fails)
 
     def _duplicates(self) -> Finding | None:
         history, observed = self.baseline.duplicates, self.file.duplicates
         limits = share_limits(history, _DUPLICATES, self.file.n_rows)
-        if not observed > limits.high:
+        # Where rows often repeat, the share alone may hide a second delivery.
+        copied = self.file.n_copies > 1 and observed > limits.usual + _DUPLICATES
+        if not (copied or observed > limits.high):
             return None
-        message = (
-            f"{percent(observed)} of the rows repeat another row; "
-            f"usually {percent(limits.usual)} do."
-        )
+        what = f"{percent(observed)} of the rows repeat another"
+        if copied:
+            what = f"The file holds every row {self.file.n_copies} times, so {what}"
+        message = f"{what}; usually {percent(limits.usual)} do."
         # Rows that never repeat in a long table do not in a short one either.
         fails = self._established or limits.usual < _DUPLICATES
         return self._finding(None, "duplicates", observed, history, limits, message, fails)
@@ -100,8 +103,8 @@ class Comparison:
     def _nulls(self, j: int) -> Finding | None:
         history, observed = self.baseline.nulls[:, j], self.file.nulls[j]
         limits = share_limits(history, _NULLS, self.file.n_rows)
-        dead = observed == 1 and limits.usual < (1e-9 if self._established else _NULLS)
-        if not (observed > limits.high or (dead and not self._often(history == 1))):
+        dead = observed == 1 and np.mean(history > _NULLS) <= TRIM  # however few the rows
+        if not (dead or observed > limits.high):
             return None
         where = "every row" if observed == 1 else f"{percent(observed)} of the rows"
         message = (
@@ -119,7 +122,7 @@ class Comparison:
         if not observed > limits.high:
             return None
         modes = self.file.modes
-        value = wording.label(modes[name]) if name in modes else number(columns.mode[j], 6)
+        value = wording.label(modes[name]) if name in modes else wording.cell(columns.mode[j])
         where = "throughout" if observed == 1 else f"in {percent(observed)} of the rows"
         message = f"{name} is {value} {where}; usually no value fills over {percent(limits.usual)}."
         return self._finding(j, "stuck", observed, history, limits, message)
@@ -141,30 +144,40 @@ class Comparison:
             f"{name} has levels that the history seldom or never had, such as {named}, in "
             f"{percent(observed)} of the rows; usually in {percent(limits.usual)}."
         )
-        fails = beyond and self._established
+        # Where levels turn over, the time will come when all of them are new.
+        fails = (
+            beyond and self._established and not (limits.usual > _NEW_LEVELS and drifts(history))
+        )
         return self._finding(j, "new_levels", observed, history, limits, message, fails)
 
     def _centre(self, j: int) -> Finding | None:
-        """It fails only where most of the file lies outside the range of ordinary values."""
+        """It fails only where most of the file lies outside the range of ordinary values.
+
+        A centre that drifts has not shown all its seasons, so the range counts threefold.
+        """
         history, observed = self.baseline.centre[:, j], self.file.columns.centre[j]
         low, high = self.baseline.ordinary[:, j]
         limits = linear_limits(history, max(_SHIFT * (high - low), 1e-6 * abs(high)))
-        if not (excess := _excess(observed, limits)) > 1:
+        margin = (high - low) * drifts(history)
+        far = not low - margin <= observed <= high + margin
+        # With one value a file, no spread would show a change to larger units.
+        alone = low > 0 and self.file.columns.spread[j] == 0
+        if alone and 0 < observed < (least := ratio_limits(history, _SPREAD_FACTOR).low):
+            limits, far = limits._replace(low=max(least, limits.low)), True
+        if not _is_beyond(observed, limits):
             return None
         message = (
             f"{self.baseline.columns[j]} has a median of {number(observed)}; "
             f"files usually have {number(limits.usual)}."
         )
-        far = excess > (_SEASONS if drifts(history) else 1) and not low <= observed <= high
-        return self._finding(
-            j, "centre", observed, history, limits, message, None if far else False
-        )
+        fails = far and self._is_shown(history)
+        return self._finding(j, "centre", observed, history, limits, message, fails)
 
     def _spread(self, j: int) -> Finding | None:
         history, observed = self.baseline.spread[:, j], self.file.columns.spread[j]
         limits = ratio_limits(history, _SPREAD_FACTOR)
         judged = self._established and self.file.columns.count[j] >= _SPREAD_VALUES and observed > 0
-        if not (judged and (observed < limits.low or observed > limits.high)):
+        if not (judged and _is_beyond(observed, limits)):
             return None
         message = (
             f"The middle 80% of {self.baseline.columns[j]} spans {number(observed, 3)}; "
@@ -177,7 +190,7 @@ class Comparison:
         if history is None:
             return None
         limits = linear_limits(history, _SHIFT * self.baseline.residual_range)
-        if not _excess(observed, limits) > 1:
+        if not _is_beyond(observed, limits):
             return None
         message = (
             f"The model's mean residual for {self.baseline.columns[-1]} is {number(observed, 3)}; "
@@ -186,12 +199,10 @@ class Comparison:
         return self._finding(-1, "residual", observed, history, limits, message)
 
     @staticmethod
-    def _often(files: np.ndarray) -> bool:
-        return bool(files.mean() > TRIM)
+    def _is_shown(history: np.ndarray) -> bool:
+        return bool(np.count_nonzero(~np.isnan(history)) >= MIN_FILES)
 
 
-def _excess(observed: float, limits: Limits) -> float:
-    """The distance from the usual value, in units of the distance to the limit on that side."""
-    limit = limits.high if observed > limits.usual else limits.low
-    with np.errstate(all="ignore"):
-        return float(np.abs(np.float64(observed - limits.usual) / (limit - limits.usual)))
+def _is_beyond(observed: float, limits: Limits) -> bool:
+    """False where either is NaN."""
+    return bool(observed < limits.low or observed > limits.high)

@@ -12,6 +12,8 @@ from dask_mom._kernels.row_hashes import hash_rows, mix
 from dask_mom._schema.chunk import Chunk, Coded, is_dense
 
 _DISTINCT_ROWS = 1024  # gives a share to within about 1.5 points
+#: Fewer distinct rows than this may all repeat, or fill two files alike, by chance.
+MIN_DISTINCT = 8
 
 
 class Repeats(NamedTuple):
@@ -43,6 +45,12 @@ class Repeats(NamedTuple):
     @property
     def share(self) -> float:
         return float(1 - len(self.counts) / self.counts.sum())
+
+    @property
+    def n_copies(self) -> int:
+        """How often the file holds all its rows: 2 if it was delivered twice."""
+        enough = len(self.counts) >= MIN_DISTINCT
+        return int(np.gcd.reduce(self.counts.astype(np.int64))) if enough else 1
 
 
 def hash_chunk(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:

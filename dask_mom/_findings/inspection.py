@@ -9,7 +9,7 @@ import numpy as np
 
 from dask_mom._findings.baseline import MIN_FILES, TRIM, Baseline, name_hash
 from dask_mom._findings.checks import Comparison
-from dask_mom._findings.duplicates import compile_hashing
+from dask_mom._findings.duplicates import MIN_DISTINCT, compile_hashing
 from dask_mom._findings.finding import FAIL, WARN, Finding, Ignored
 from dask_mom._findings.statistics import (
     MAX_NUMERIC,
@@ -24,8 +24,6 @@ from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.schema import Schema
 
 _HOLDS = {"number": "numbers", "time": "times", "text": "text", "other": "nested values"}
-#: Files with fewer distinct rows than this may be equal by chance.
-_DISTINCT_ROWS = 10
 
 
 class Inspection:
@@ -136,7 +134,7 @@ class Inspection:
         old = dict(self._baseline.checksums.tolist()) if self._baseline else {}
         first: dict[int, str] = {}
         for file in files:
-            if not file.n_rows * (1 - file.duplicates) >= _DISTINCT_ROWS:
+            if not file.n_rows * (1 - file.duplicates) >= MIN_DISTINCT:
                 continue
             other = first.setdefault(file.checksum, file.source)
             if other != file.source:

@@ -45,6 +45,7 @@ class FileStatistics:
     rank: int  # a pseudo-random number that decides which files a long history keeps
     n_rows: int
     duplicates: float  # NaN for sparse rows
+    n_copies: int
     checksum: int
     nulls: np.ndarray  # each column's share, exactly
     columns: ColumnStatistics
@@ -180,6 +181,7 @@ class FileObserver:
             file.rank,
             file.n_rows,
             file.repeats.share if file.repeats else np.nan,
+            file.repeats.n_copies if file.repeats else 1,
             file.repeats.checksum if file.repeats else 0,
             file.gaps / file.n_rows,
             columns,

@@ -14,7 +14,12 @@ def percent(share: float) -> str:
 
 def number(value: float, digits: int = 4) -> str:
     """With no exponent at everyday sizes, and every digit before the point."""
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+
+
+def cell(value: float) -> str:
+    """As a user would search for it."""
+    return f"{value:.10g}"
 
 
 def about(estimate: float, value: float) -> str:
@@ -22,8 +27,8 @@ def about(estimate: float, value: float) -> str:
     gap = abs(value - estimate)
     if not (0 < gap < np.inf and 0 < abs(estimate) < np.inf):
         return number(estimate, 2)
-    digits = int(np.clip(np.floor(np.log10(abs(estimate))) - np.floor(np.log10(gap)) + 2, 2, 15))
-    return number(float(f"{estimate:.{digits}g}"), digits)
+    digits = np.floor(np.log10(abs(estimate))) - np.floor(np.log10(gap)) + 2
+    return number(estimate, int(np.clip(digits, 2, 15)))
 
 
 def label(value: object) -> str:

@@ -75,7 +75,7 @@ def open_dask_frame(X: Any, sides: Sides, request: Request) -> Source:
         id_dtype=None if plan.id_column is None else meta[labels[plan.id_column]].dtype,
         divisions=X.divisions if X.known_divisions else None,
         frame=None if pieces else (used, plan),
-        frame_sides=None if pieces else sides,
+        given=None if pieces else (X, sides),
     )
 
 

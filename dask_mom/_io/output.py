@@ -61,18 +61,25 @@ def map_frame(source: Source, function: Callable[[Chunk], pd.DataFrame], meta: p
     # Derived from the user's frame, the result can be assigned to it without a shuffle.
     import dask.dataframe as dd
 
-    (frame, plan), sides = source.frame, source.frame_sides or {}
-    task = _Numbered(partial(_partition_frame, frames, plan, tuple(sides)))
+    (frame, plan), (whole, sides) = source.frame, source.given
+    task = _Numbered(partial(_partition_frame, frames, plan, list(frame.columns), tuple(sides)))
+    if frame.optimize().npartitions != frame.npartitions:
+        frame = whole  # or Dask would merge the narrowed files, and so renumber their rows
     with dask.config.set({"dataframe.convert-string": False}):
         return dd.map_partitions(task, frame, *sides.values(), meta=meta, enforce_metadata=False)
 
 
 def _partition_frame(
-    frames: Callable[[Any], Any], plan: Any, names: tuple[str, ...], *given: Any, number: int
+    frames: Callable[[Any], Any],
+    plan: Any,
+    columns: list[Any],
+    names: tuple[str, ...],
+    *given: Any,
+    number: int,
 ) -> pd.DataFrame:
     from dask_mom._io.lazy import bundle_chunk
 
-    bundle = given[0], dict(zip(names, given[1:], strict=True))
+    bundle = given[0][columns], dict(zip(names, given[1:], strict=True))
     return frames(bundle_chunk(bundle, {}, plan, number))
 
 
@@ -150,7 +157,7 @@ def _lazy_array(source: Source, values: Callable[[Any], np.ndarray], empty: np.n
 
 
 def _lazy_series(source: Source, values: Callable[[Any], np.ndarray], meta: pd.Series) -> Any:
-    if source.frame is not None and not source.frame_sides:
+    if source.frame is not None and not source.given[1]:
         # Derived from the user's frame, the result can be assigned to it without a shuffle.
         frame, plan = source.frame
         task = partial(_partition_series, plan=plan, values=values, name=meta.name)

@@ -158,8 +158,10 @@ def _staging(output: Location) -> Iterator[Location]:
                     fs.rm(other, recursive=True)
         yield folder
     finally:
-        with contextlib.suppress(Exception):  # must not hide the failure that led here
-            fs.rm(folder.path, recursive=True)
+        for _ in range(3):  # after a failure, a task that still runs may add a piece meanwhile
+            with contextlib.suppress(Exception):  # must not hide the failure that led here
+                fs.rm(folder.path, recursive=True)
+                break
 
 
 class _Staged(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from dask_mom._findings.finding import FAIL, Finding
 from dask_mom._findings.wording import percent, rows
 from dask_mom._report.strip import strip
-from dask_mom._screening.digest import Digest
+from dask_mom._screening.digest import Digest, WorstRow
 
-_FINDINGS, _PLACES, _COLUMNS = 12, 5, 4
+_FINDINGS, _PLACES, _COLUMNS, _EXAMPLES = 12, 5, 4, 4
 _STANDS_OUT = 5.0  # times the share flagged in the rest of the table
 _MIN_OUTLIERS = 10
 _REMEDIES = {
@@ -67,19 +67,29 @@ def verdict(digest: Digest, limit: float | None, written: Mapping[str, str]) -> 
 def trouble(digest: Digest) -> list[tuple[str, str]]:
     """The few things to look at first, each with its place: files that stand out, then the rest."""
     total, found = digest.total, {}
-    judged = total.n_rows - total.n_missing
+    n_judged, n_outliers = total.n_rows - total.n_missing, total.n_outliers
     for file in digest.worst_files if digest.n_files > 1 else ():
         own = file.n_rows - file.n_missing
-        others = (total.n_outliers - file.n_outliers) / max(judged - own, 1)
+        others = (n_outliers - file.n_outliers) / max(n_judged - own, 1)
         named = file.swaps or any(factor.n_rows >= own for factor in file.factors.values())
         if named or (file.n_outliers >= _MIN_OUTLIERS and file.share > _STANDS_OUT * others):
             found[file.source] = file.problem
+            n_judged, n_outliers = (
+                n_judged - own,
+                n_outliers - file.n_outliers,
+            )  # or it hides the next
     for source in list(dict.fromkeys(finding.source for finding in digest.failures))[:_PLACES]:
         found.setdefault(source, _failing([f for f in digest.failures if f.source == source]))
     places = list(found.items())[:_PLACES]
     told = "; ".join(problem for _, problem in places)
     causes = [c for c in total.causes() if c.split(" size")[0].split(" in ")[0] not in told]
-    return places + [("Whole table", cause) for cause in causes[:_PLACES]]
+    return places + [("In the rows", cause) for cause in causes[:_PLACES]]
+
+
+def example_rows(digest: Digest) -> list[WorstRow]:
+    """A few of each column's, as more would only repeat them."""
+    names = [row.column for row in digest.rows]
+    return [row for i, row in enumerate(digest.rows) if names[:i].count(row.column) < _EXAMPLES]
 
 
 def shown_findings(digest: Digest) -> list[dict[str, Any]]:

@@ -64,6 +64,7 @@ def render_page(
         rate=None if max_outlier_rate is None else advice.rate_line(digest, max_outlier_rate),
         trouble=advice.trouble(digest),
         findings=advice.shown_findings(digest),
+        examples=advice.example_rows(digest),
         plot=strip,
         baseline=model._baseline,
         reasons=_reasons(digest),

@@ -38,7 +38,7 @@ class WorstRow(NamedTuple):
             return "no one cell is to blame"
         if isinstance(self.value, str):
             return f"{self.column} is {wording.label(self.value)}, which is rare or does not fit"
-        said = f"{self.column} is {wording.number(self.value, 6)}"
+        said = f"{self.column} is {wording.cell(self.value)}"
         if np.isnan(self.expected):
             return said
         return f"{said}; rows like this have about {wording.about(self.expected, self.value)}"

@@ -86,7 +86,10 @@ def _shifts(screener: Screener, values: np.ndarray) -> np.ndarray:
 def _candidates(
     screener: Screener, chunk: Chunk, rows: np.ndarray, limit: int
 ) -> dict[int, Factor]:
-    """The columns whose distribution in `rows` has the usual shape but another size."""
+    """The columns whose distribution in `rows` has the usual shape but another size.
+
+    Whole numbers with a new common divisor need not have the shape.
+    """
     usual = screener.judge.profile
     values = _values(chunk, _spaced(rows, min(limit, row_budget(chunk.numeric.shape[1]))))
     shifts = _shifts(screener, values)
@@ -95,16 +98,14 @@ def _candidates(
     share = np.maximum(counts, 1) / values.shape[1]
     errors = 0.8 * spans * np.sqrt((1 / values.shape[1] + 1 / _PROFILE_ROWS) / share) + 1e-9
     same_shape = np.ptp(shifts, axis=0) <= _SHAPE * spans + 4 * errors + 0.02 * np.abs(logs)
-    columns = np.flatnonzero(
-        same_shape & (counts >= _MIN_ROWS) & (np.abs(logs) > _SMALL + 4 * errors)
-    )
+    columns = np.flatnonzero((counts >= _MIN_ROWS) & (np.abs(logs) > _SMALL + 4 * errors))
     found = {}
     for j, step in zip(columns, common_step(values[columns]), strict=True):
         multiple = step / usual.step[j] if usual.step[j] else 0.0
         varied = len(np.unique(values[j][np.isfinite(values[j])])) > 1
         if varied and multiple > 1 and abs(np.log(multiple) - logs[j]) < _SAME:
             found[int(j)] = Factor(float(np.log(multiple)), 0.0, len(rows))
-        elif varied or not spans[j]:
+        elif same_shape[j] and (varied or not spans[j]):
             found[int(j)] = Factor(float(logs[j]), float(errors[j]), len(rows))
     return _shared(found)
 

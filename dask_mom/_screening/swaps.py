@@ -18,7 +18,7 @@ _CURED = 0.9  # of the rows, which must be ordinary once the swap is undone
 
 
 def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[tuple[int, int]]:
-    """The pair of numeric features, if any, with the number of outliers that are blamed on it."""
+    """The pair of numeric features, if any, with the number of outliers that it explains."""
     blamed = verdicts.column[verdicts.is_outlier]
     p = chunk.numeric.shape[1]
     if len(blamed) < _MIN_ROWS or p < 2 or not is_dense(chunk.numeric):
@@ -43,5 +43,8 @@ def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[
     cured &= np.mean(scores <= screener.threshold / 2, axis=1) >= 0.5
     if np.count_nonzero(cured) != 1:
         return Counter()
-    pair = sorted([first, partners[cured.argmax()]])
-    return Counter({(pair[0], pair[1]): int(np.isin(blamed, [column, *pair]).sum())})
+    other = partners[cured.argmax()]
+    outliers = chunk.take(np.flatnonzero(verdicts.is_outlier))
+    outliers.numeric[:, [first, other]] = outliers.numeric[:, [other, first]]  # on a copy
+    n_rows = np.count_nonzero(~screener.verdicts(outliers).is_outlier)
+    return Counter({(min(first, other), max(first, other)): int(n_rows)})

@@ -1,6 +1,7 @@
 """The one-read run, its digest, the page and the plots."""
 
 import json
+import shlex
 from html.parser import HTMLParser
 
 import dask.array as da
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from dask_mom import MOMClassifier, MOMOutlierDetector, MOMRegressor, plot
 from dask_mom._report.page import render_page
 from dask_mom._report.run import screen_table
+from tests.findings.days import day, write_days
 from tests.helpers import CountingArray, linear_data
 
 MARKUP = "<script>alert(1)</script>$\\x{$"
@@ -68,13 +70,31 @@ def test_the_page_leads_with_the_verdict_and_keeps_text_as_text(spoiled):
     frame, model = spoiled
     digest = screen_table(model, dd.from_pandas(frame, npartitions=6), id_column="key")
     page = Page(render_page(model, digest, name=MARKUP, max_outlier_rate=0.01))
-    parts = ["100 of 3,000 rows", "Failed", f"-9999 repeats in {MARKUP}", "Flags by file"]
-    parts += ["Residual against leverage", "Worst rows", "Coefficients", "Convergence"]
+    parts = ["Hold this delivery", "100 of 3,000 rows", "Failed", f"-9999 repeats in {MARKUP}"]
+    parts += ["What to do", "Findings", "Example rows", f"{MARKUP} is -9999", "Flags by file"]
+    parts += ["Residual against leverage", "Coefficients", "Convergence"]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
     assert "script" not in page.tags
     assert page.links
     assert all(link.startswith("data:image/png") for link in page.links)
+
+
+def test_each_finding_has_a_plot_and_a_command_that_is_safe_to_paste(tmp_path):
+    name = f"{MARKUP}'; rm x"
+    history = write_days(tmp_path, [day(n).rename(columns={"km": name}) for n in range(12)])
+    detector = MOMOutlierDetector().fit(history, features=[name, "minutes"])
+    today = day(12).assign(minutes=7.0).rename(columns={"km": name})
+    today[name] *= 1000
+    html = render_page(detector, digest := screen_table(detector, today))
+    page = Page(html)
+    assert html.count("<svg") == len(digest.findings) == 3
+    assert all(finding.message in page.text for finding in digest.findings)
+    assert shlex.quote(f"--ignore={name}:centre") in page.text
+    assert "script" not in page.tags
+    assert "Nothing looks wrong" in render_page(
+        detector, screen_table(detector, day(13).rename(columns={"km": name}))
+    )
 
 
 def test_the_page_does_not_grow_with_rows_or_files():

@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -110,3 +111,19 @@ def test_the_sample_is_independent_of_a_table_made_with_the_same_seed():
     column = np.random.default_rng(0).random((100_000, 1))
     with scanned(open_source(column), seed=0, keep=False) as table:
         assert table.sample.uniform().numeric.mean() == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("budget", ["auto", 0])
+def test_keep_loses_only_the_rows_with_no_target(budget):
+    x = np.where(np.arange(90) % 3, np.arange(90.0), np.nan)
+    frame = pd.DataFrame({"x": x, "one": x * 0 + 1, "town": ["a", None, "b"] * 30, "y": 1.0})
+    frame.loc[1, "y"] = np.nan
+    source = open_source(dd.from_pandas(frame, npartitions=3), "y")
+    budgets = dask.config.set({"mom.memory-budget": budget, "mom.disk-budget": budget})
+    with budgets, scanned(source, missing="keep") as table:
+        assert table.reduce(len) == len(table.sample.rows) == table.n_rows == 89
+    assert table.tally.gaps == {"x": 30, "one": 30, "town": 29}
+    assert table.tally.missing == {"the target 'y'": 1}
+    assert table.tally.varied.tolist() == [True, False]
+    assert table.schema.centre.tolist() == [np.nanmedian(x[2:]), 1]
+    assert (table.sample.raw.coded[0].codes < 0).sum() == 29

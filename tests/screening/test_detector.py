@@ -47,3 +47,70 @@ def test_rows_that_break_a_correlation():
         for model in (MOMOutlierDetector(), IsolationForest(random_state=0))
     )
     assert ours > max(forest, 0.98)
+
+
+def sizes(n=3000):
+    """Three lengths that go together, and a weight that follows from them."""
+    rng = np.random.default_rng(1)
+    lengths = rng.lognormal(2, 0.3, (n, 1)) * rng.lognormal(0, 0.03, (n, 3)) * [1, 0.8, 0.5]
+    weight = lengths.prod(axis=1) * rng.lognormal(0, 0.03, n)
+    return pd.DataFrame(lengths, columns=["a", "b", "c"]).assign(weight=weight)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.15])
+@pytest.mark.parametrize("spoil", [lambda v: 10 * v, lambda v: v / 10, lambda v: 0 * v - 9999])
+def test_the_wrong_cell_is_blamed_with_what_it_should_have_been(spoil, gaps):
+    true, rng = sizes(), np.random.default_rng(2)
+    table = true.mask(rng.random(true.shape) < gaps)
+    detector = MOMOutlierDetector(missing="keep").fit(table)
+    table = table[table.notna().sum(axis=1) > 2]
+    for name in table:
+        rows = table.dropna(subset=name)[:100]
+        found = detector.screen(rows.assign(**{name: spoil(rows[name])}))
+        assert found["is_outlier"].mean() > 0.7
+        assert (found["column"].dropna() == name).mean() > 0.95
+        found = found[found["column"] == name]
+        np.testing.assert_array_equal(found["value"], spoil(rows[name][found.index]))
+        assert abs(found["expected"] / rows[name] - 1).median() < 0.1
+
+
+@pytest.mark.parametrize("width", [5, 300])
+def test_a_row_with_gaps_is_as_far_as_its_other_cells_alone(width):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 1)) + rng.normal(size=(700, width))
+    gauge = MOMOutlierDetector().fit(X)._judge.scatter.gauge
+    shape, z = gauge.shape, np.where(rng.random((9, width)) < 0.3, np.nan, X[:9])
+    scatter = (shape.axes * (shape.along - shape.rest)) @ shape.axes.T + shape.rest * np.eye(width)
+    for row, distance, misfits in zip(z, gauge.measure(z).distance, gauge.misfits(z), strict=True):
+        there = ~np.isnan(row)
+        precision, centred = np.linalg.inv(scatter[there][:, there]), (row - shape.centre)[there]
+        assert distance**2 == pytest.approx(centred @ precision @ centred)
+        expected = precision @ centred / np.sqrt(np.diag(precision))
+        np.testing.assert_allclose(misfits[there], expected, atol=1e-8)
+
+
+def test_gaps_cost_no_row_and_raise_no_alarm(table):
+    table = table.mask(np.random.default_rng(0).random(table.shape) < [0.1, 0.8, 0.3, 0.1, 0.2])
+    table.loc[0], table.loc[1, "normal"], table.loc[2, "normal"] = np.nan, 50, np.inf
+    detector = MOMOutlierDetector(missing="keep").fit(table)
+    found = detector.screen(table)
+    assert (detector.n_rows_, detector.n_dropped_) == (N, 0)
+    assert found["reason"][:3].tolist() == ["missing", "feature", "feature"]
+    assert (found["reason"] == "missing").sum() == table.isna().all(axis=1).sum()
+    assert found["is_outlier"].mean() < 0.002
+    np.testing.assert_array_equal(detector.predict(table)[:3], [np.nan, -1, -1])
+
+
+@pytest.mark.filterwarnings("ignore::dask_mom.DataWarning")
+def test_a_group_that_the_other_columns_foretell_is_real_and_scattered_errors_are_not():
+    rng = np.random.default_rng(0)
+    start, hours = rng.uniform(0, 22.5, N), rng.uniform(1, 4, N)
+    table = pd.DataFrame({"start": start, "hours": hours, "km": hours * rng.normal(80, 5, N)})
+    table["end"] = (start + hours + rng.normal(0, 0.1, N)) % 24
+    table["date"] = pd.date_range("2024-01-01", periods=N, freq="10min")
+    wrong = (np.arange(N) % 50 == 0) & (start > 6) & (start < 18)
+    table.loc[wrong, "end"] -= 5
+    flagged = MOMOutlierDetector().fit(table).predict(table) == -1
+    assert (table["end"] < start)[~wrong].mean() > 0.03
+    assert flagged[~wrong].mean() < 0.005
+    assert flagged[wrong].mean() > 0.95

@@ -72,3 +72,10 @@ def test_empty_input_and_rows_that_all_lack_a_value(model):
     assert model.screen(trips().iloc[:0]).empty
     (row,) = model.screen_summary(trips(30).assign(km=np.nan)).itertuples()
     assert (row.n_rows, row.n_missing, row.outlier_share) == (30, 30, 0)
+
+
+def test_two_columns_that_changed_places_are_both_named(model):
+    frame = trips(seed=9)
+    frame.loc[::25, ["km", "load"]] = frame.loc[::25, ["load", "km"]].to_numpy()
+    (problem,) = model.screen_summary(frame)["problem"]
+    assert problem == "4% flagged; km and load seem swapped in 80 rows"
