@@ -82,7 +82,9 @@ def history_observer(source: Source) -> FileObserver:
     layout = source.layout
     width = min(len(layout.numeric), MAX_NUMERIC) + len(layout.coded)
     max_files = int(np.clip(_MAX_CELLS // width, 4 * MIN_FILES, _MAX_FILES))
-    return FileObserver(layout, whole_name(source), max_files)
+    # A fit to an array does little more than read it once, and an array is seldom a delivery.
+    exact = source.kind not in ("numpy", "dask_array", "zarr")
+    return FileObserver(layout, whole_name(source), max_files, exact)
 
 
 def learn_baseline(table: ScannedTable) -> Baseline:

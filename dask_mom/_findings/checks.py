@@ -103,7 +103,7 @@ class Comparison:
     def _nulls(self, j: int) -> Finding | None:
         history, observed = self.baseline.nulls[:, j], self.file.nulls[j]
         limits = share_limits(history, _NULLS, self.file.n_rows)
-        dead = observed == 1 and np.mean(history > _NULLS) <= TRIM  # however few the rows
+        dead = bool(observed == 1 and np.mean(history > _NULLS) <= TRIM)  # however few the rows
         if not (dead or observed > limits.high):
             return None
         where = "every row" if observed == 1 else f"{percent(observed)} of the rows"

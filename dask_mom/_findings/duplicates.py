@@ -57,15 +57,15 @@ def hash_chunk(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
     """A hash of each row of a dense chunk, and the gaps in each of its numeric features."""
     assert is_dense(chunk.numeric)
     p = chunk.numeric.shape[1]
-    salts = mix(np.arange(1, p + 1, dtype=np.uint64)) | np.uint64(1)
-    hashes, gaps = hash_rows(strided(chunk.numeric), salts)
+    salts = mix(np.arange(1, p + 2, dtype=np.uint64))
+    hashes, gaps = hash_rows(strided(chunk.numeric), salts[:p])
     for column in (*chunk.coded, chunk.target):
         if isinstance(column, Coded):
             texts = (str(label).encode(errors="replace") for label in column.labels)
             own = np.array([*map(zlib.crc32, texts), 2**32], dtype=np.uint64)[column.codes]
             hashes = mix(hashes) + own
         elif column is not None:
-            hashes = mix(hashes) + hash_rows(strided(column[:, None]), np.ones(1, np.uint64))[0]
+            hashes = mix(hashes) + hash_rows(strided(column[:, None]), salts[p:])[0]
     return mix(hashes), gaps
 
 

@@ -20,8 +20,8 @@ from dask_mom._schema.draw import concatenate
 MAX_NUMERIC = 512
 #: With fewer values than this, a file says nothing of a column's mode, centre or spread.
 MIN_VALUES = 5
-#: Rows sampled from a file. They give a share to 1.5 points, and a centre to 4% of a deviation.
-_ROWS = 1024
+#: Rows sampled from a file. They give a share to 2 points, and a centre to 6% of a deviation.
+_ROWS = 512
 _NAMED_LEVELS = 8
 _TAIL = 0.05  # of a file's values lie below its `low`, and as many above its `high`
 
@@ -44,10 +44,10 @@ class FileStatistics:
     source: str
     rank: int  # a pseudo-random number that decides which files a long history keeps
     n_rows: int
-    duplicates: float  # NaN for sparse rows
+    duplicates: float  # NaN where the rows were not hashed
     n_copies: int
     checksum: int
-    nulls: np.ndarray  # each column's share, exactly
+    nulls: np.ndarray  # each column's share
     columns: ColumnStatistics
     residual: ColumnStatistics  # of one column
     modes: dict[str, Label]  # each text column's commonest label
@@ -99,6 +99,7 @@ class FileObserver:
     layout: Layout
     whole: str | None = None  # the name of an input whose chunks are all one file
     max_files: int | None = None
+    exact: bool = True  # False takes the nulls from the sample, and does without duplicates
     familiar: Mapping[str, frozenset[Label]] | None = None  # None while they are being learned
     residuals: Callable[[Chunk], np.ndarray] | None = field(default=None, compare=False)
 
@@ -113,14 +114,16 @@ class FileObserver:
     def visit(self, chunk: Chunk, place: tuple[int, int]) -> Files:
         if not len(chunk):
             return []
-        keys = np.random.default_rng(place).random(len(chunk))
-        kept = _smallest(keys)
+        kept, keys = _draw(len(chunk), np.random.default_rng(place))
         rows = replace(chunk, weights=None, index=None, ids=None).take(kept)
         residuals = np.full(len(rows), np.nan) if self.residuals is None else self.residuals(rows)
         width = min(chunk.numeric.shape[1], MAX_NUMERIC)
-        if is_dense(chunk.numeric):
+        if is_dense(chunk.numeric) and not self.exact:
+            repeats, numeric = None, rows.numeric[:, :width]
+            gaps = len(chunk) * np.mean(~np.isfinite(numeric), axis=0)
+        elif is_dense(chunk.numeric):
             hashes, gaps = hash_chunk(chunk)
-            repeats, numeric = Repeats.of(hashes), np.ascontiguousarray(rows.numeric[:, :width])
+            repeats, numeric = Repeats.of(hashes), rows.numeric[:, :width]
         else:
             repeats, gaps = None, np.full(width, np.nan)
             numeric = np.full((len(rows), width), np.nan, dtype=np.float32)
@@ -132,7 +135,7 @@ class FileObserver:
             np.r_[gaps[:width], others],
             repeats,
             concatenate([replace(rows, numeric=numeric)]),  # which drops the unused labels
-            keys[kept],
+            keys,
             residuals,
             *self._unfamiliar(chunk),
         )
@@ -220,6 +223,14 @@ def describe(lines: np.ndarray) -> ColumnStatistics:
 
 def stack(statistics: list[ColumnStatistics]) -> ColumnStatistics:
     return ColumnStatistics(*map(np.array, zip(*statistics, strict=True)))
+
+
+def _draw(n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that would have the smallest of `n_rows` uniform keys, and those keys."""
+    size = min(n_rows, _ROWS)
+    spacings = rng.standard_exponential(size).cumsum()
+    keys = spacings / (spacings[-1] + rng.standard_gamma(n_rows + 1 - size))
+    return np.sort(rng.choice(n_rows, size, replace=False)), rng.permutation(keys)
 
 
 def _smallest(keys: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from dask_mom._errors import DataError
-from dask_mom._io.output import lazy_pairs, map_frame
+from dask_mom._io.output import map_frame
 from dask_mom._io.plan import Request
 from dask_mom._io.source import Source
 from dask_mom._io.storage import Types
@@ -39,7 +39,9 @@ def map_with_input(
         frame = X.to_pandas() if hasattr(X, "to_pandas") else X
         return _joined(frame, map_frame(source, function, meta))
     if source.kind == "dask_frame":
-        return lazy_pairs(_joined, X, map_frame(source, function, meta), source.frame is not None)
+        from dask_mom._io.derived import paired
+
+        return paired(_joined, X, map_frame(source, function, meta))
     if source.kind == "table":
         types = X._storage.types(X.columns, Request())
         columns, empty = partial(_carried, types), _typed(types, pa.schema(types).empty_table())

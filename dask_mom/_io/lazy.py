@@ -74,8 +74,8 @@ def open_dask_frame(X: Any, sides: Sides, request: Request) -> Source:
         index=meta.index,
         id_dtype=None if plan.id_column is None else meta[labels[plan.id_column]].dtype,
         divisions=X.divisions if X.known_divisions else None,
-        frame=None if pieces else (used, plan),
-        given=None if pieces else (X, sides),
+        frame=None if sides else (used, plan),
+        given=(X, used, plan, sides, tuple(pieces)),
     )
 
 

@@ -56,31 +56,12 @@ def map_frame(source: Source, function: Callable[[Chunk], pd.DataFrame], meta: p
     frames = partial(_frames, function=function, meta=meta)
     if source.in_memory:
         return pd.concat(_run_here(source, frames))
-    if source.frame is None:
-        return _lazy_frame(_tasks(source, frames), meta, source.divisions)
-    # Derived from the user's frame, the result can be assigned to it without a shuffle.
-    import dask.dataframe as dd
+    if source.given is not None:
+        from dask_mom._io.derived import derived_frame
 
-    (frame, plan), (whole, sides) = source.frame, source.given
-    task = _Numbered(partial(_partition_frame, frames, plan, list(frame.columns), tuple(sides)))
-    if frame.optimize().npartitions != frame.npartitions:
-        frame = whole  # or Dask would merge the narrowed files, and so renumber their rows
-    with dask.config.set({"dataframe.convert-string": False}):
-        return dd.map_partitions(task, frame, *sides.values(), meta=meta, enforce_metadata=False)
-
-
-def _partition_frame(
-    frames: Callable[[Any], Any],
-    plan: Any,
-    columns: list[Any],
-    names: tuple[str, ...],
-    *given: Any,
-    number: int,
-) -> pd.DataFrame:
-    from dask_mom._io.lazy import bundle_chunk
-
-    bundle = given[0][columns], dict(zip(names, given[1:], strict=True))
-    return frames(bundle_chunk(bundle, {}, plan, number))
+        if (result := derived_frame(source, frames, meta)) is not None:
+            return result
+    return _lazy_frame(_tasks(source, frames), meta, source.divisions)
 
 
 def _run_here(source: Source, function: Callable[[Any], Any]) -> list[Any]:
@@ -157,7 +138,7 @@ def _lazy_array(source: Source, values: Callable[[Any], np.ndarray], empty: np.n
 
 
 def _lazy_series(source: Source, values: Callable[[Any], np.ndarray], meta: pd.Series) -> Any:
-    if source.frame is not None and not source.given[1]:
+    if source.frame is not None:
         # Derived from the user's frame, the result can be assigned to it without a shuffle.
         frame, plan = source.frame
         task = partial(_partition_series, plan=plan, values=values, name=meta.name)
@@ -170,7 +151,7 @@ def _lazy_series(source: Source, values: Callable[[Any], np.ndarray], meta: pd.S
 class _Opaque:
     """A function that Dask names without hashing the model inside it."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function, self.token = function, uuid4().hex
 
     def __call__(self, frame: Any) -> Any:
@@ -178,11 +159,6 @@ class _Opaque:
 
     def __dask_tokenize__(self) -> str:
         return self.token
-
-
-class _Numbered(_Opaque):
-    def __call__(self, *given: Any, partition_info: Any = None) -> Any:
-        return self.function(*given, number=partition_info["number"])
 
 
 def _partition_series(frame: Any, plan: Any, values: Callable[[Any], Any], name: Any) -> pd.Series:
@@ -204,20 +180,6 @@ def lazy_frame(readers: Sequence[Callable[[], Any]], meta: pd.DataFrame, divisio
     return _lazy_frame(
         [delayed(_call, pure=False)(call, _Boxed(read)) for read in readers], meta, divisions
     )
-
-
-def lazy_pairs(function: Callable[[Any, Any], Any], left: Any, right: Any, derived: bool) -> Any:
-    """`function` of two frames' matching partitions. `right` may be `derived` from `left`."""
-    import dask.dataframe as dd
-
-    from dask_mom._io.lazy import _KEEP_PARTITIONS
-
-    meta = function(left._meta, right._meta)
-    with dask.config.set({"dataframe.convert-string": False, **_KEEP_PARTITIONS}):
-        if derived:
-            return dd.map_partitions(function, left, right, meta=meta, enforce_metadata=False)
-        tasks = list(map(delayed(function, pure=False), left.to_delayed(), right.to_delayed()))
-    return _lazy_frame(tasks, meta, right.divisions if right.known_divisions else None)
 
 
 def _lazy_frame(tasks: list[Delayed], meta: Any, divisions: Any) -> Any:

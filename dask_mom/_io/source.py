@@ -34,7 +34,7 @@ class Source:
     file_names: tuple[str, ...] = ()  # as users see them
     id_dtype: Any = None  # the pandas dtype of the chunks' IDs, where an ID column was asked for
     divisions: tuple[Any, ...] | None = None  # the index at the parts' edges, as Dask states it
-    given: Any = None  # with `frame`: the user's whole frame, and the series in step with it
+    given: Any = None  # a Dask frame, its needed columns, their plan, the sides, those not in step
     frame: Any = None  # a Dask frame that holds every needed column, and the plan that reads it
     files: tuple[Any, ...] = ()  # the Locations of the files read, and of their folders or globs
 

@@ -6,13 +6,13 @@ from dask_mom._kernels.compile import Strided, kernel
 
 #: 2**64 over the golden ratio, the usual multiplier of multiplicative hashing (Knuth).
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
+_HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
 
 
 @kernel
 def hash_rows(x: Strided, salts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per row a sum of its cells' hashes, which any order and precision of storage give alike;
-    per column the count of values that are not finite. `salts` holds an odd number per column."""
+    per column the count of values that are not finite. `salts` holds a random number per column."""
     hashes, gaps = np.zeros(x.n, np.uint64), np.zeros(x.p, np.int64)
     if x.by_row:
         for i in range(x.n):
@@ -33,9 +33,10 @@ def hash_rows(x: Strided, salts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _cell(value: float, salt: np.uint64) -> np.uint64:
+    """The product of the salted halves, which vectorises: UMAC's NH (Black et al., 1999)."""
     bits = np.float64(value).view(np.uint64) if value == value else GOLDEN
-    mixed = (bits ^ (bits >> _HALF)) * salt
-    return mixed ^ (mixed >> _HALF)
+    bits += salt
+    return (bits & _LOW) * (bits >> _HALF)
 
 
 def mix(values: np.ndarray) -> np.ndarray:

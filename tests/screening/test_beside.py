@@ -20,10 +20,17 @@ def stored(tmp_path_factory):
     return folder, MOMRegressor().fit(read_table(folder), "y", features=["x0"])
 
 
-@pytest.mark.parametrize("target", [lambda frame: None, lambda frame: frame["y"]])
-def test_results_line_up_when_assigned_to_a_dask_frame(stored, target):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        lambda frame: [frame],
+        lambda frame: [frame[["x0"]], frame["y"]],
+        lambda frame: [frame.drop(columns="y"), frame["y"].compute().to_numpy()],
+    ],
+)
+def test_results_line_up_when_assigned_to_a_dask_frame(stored, arguments):
     frame, model = dd.read_parquet(stored[0]), stored[1]
-    rows = model.screen(frame, target(frame))
+    rows = model.screen(*arguments(frame))
     assigned = frame.assign(bad=rows["is_outlier"], at=rows["row"])
     assert not any("shuffle" in str(key).lower() for key in assigned.optimize().dask)
     for result in (assigned.compute(), assigned[["y", "bad", "at"]].compute()):
