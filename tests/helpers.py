@@ -10,9 +10,9 @@ from distributed import LocalCluster
 
 from dask_mom._engine.scanned import scanned
 from dask_mom._io.open import open_source
-from dask_mom._losses import CLASSIFICATION_LOSSES
+from dask_mom._families import CLASSIFICATION_LOSSES
 from dask_mom._penalties import ElasticNet
-from dask_mom._solvers.problem import Problem
+from dask_mom._fit.problem import Problem
 
 
 def local_cluster(n_workers=2, **options):

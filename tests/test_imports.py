@@ -41,5 +41,5 @@ def test_workers_load_neither_scikit_learn_nor_matplotlib(tmp_path):
             model.predict(table).compute()
             model.screen(table, target).compute()
         (loaded,) = client.run(lambda: list(sys.modules)).values()
-    assert "dask_mom._solvers.predict" in loaded
+    assert "dask_mom._fit.predict" in loaded
     assert not {"sklearn", "matplotlib"} & set(loaded)

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 from sklearn.metrics import hinge_loss, log_loss
 
-from dask_mom._losses import (
+from dask_mom._families import (
     CLASSIFICATION_LOSSES,
     REGRESSION_LOSSES,
     Hinge,

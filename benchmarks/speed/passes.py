@@ -11,9 +11,9 @@ from dask_mom import MOMRegressor
 from dask_mom._blocks import draw_blocks
 from dask_mom._engine.scanned import scanned
 from dask_mom._io.open import open_source
-from dask_mom._losses import Squared
+from dask_mom._families import Squared
 from dask_mom._solvers.regression.sums import chunk_sums
-from dask_mom._solvers.rounds.median import find_median
+from dask_mom._mom.median import find_median
 
 BLOCK_ROWS = 10  # about what 5% of bad rows allow
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dask_mom._fit.predict import class_probabilities, likeliest_class
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._schema.rows import encode
 from dask_mom._schema.schema import Schema
-from dask_mom._solvers.predict import class_probabilities, likeliest_class
 
 
 class Counts(NamedTuple):

@@ -23,6 +23,7 @@ from dask_mom._kernels.census import compile_for_scan
 from dask_mom._schema.draw import Sampling
 from dask_mom._schema.learn import ClassWeight, better_sampling, check_rows, learn
 from dask_mom._schema.rows import Rows
+from dask_mom._schema.schema import Schema
 from dask_mom._schema.survey import Survey, Surveyor
 
 T = TypeVar("T")
@@ -37,15 +38,17 @@ def scanned(
     fit_intercept: bool = True,
     class_weight: ClassWeight = None,
     keep: bool = True,
+    schema: Schema | None = None,
 ) -> Iterator[ScannedTable]:
     """Scan `source`, and keep its chunks at hand until the context ends.
 
-    With ``keep=False`` there is a schema and a sample, and no further pass.
+    With ``keep=False`` there is a schema and a sample, and no further pass. A fitted model's
+    `schema` is used in place of a new one.
 
     BLAS has one thread meanwhile, on the driver too: its rounding depends on the thread count.
     """
     with Session(source, keep=keep) as session, single_threaded_blas():
-        yield ScannedTable(session, missing, seed, fit_intercept, class_weight)
+        yield ScannedTable(session, missing, seed, fit_intercept, class_weight, schema)
 
 
 class ScannedTable:
@@ -58,6 +61,7 @@ class ScannedTable:
         seed: int,
         fit_intercept: bool,
         class_weight: ClassWeight,
+        schema: Schema | None = None,
     ) -> None:
         source, layout = session.source, session.source.layout
         self._session = session
@@ -75,7 +79,7 @@ class ScannedTable:
             drawn = sampling.thin(survey.drawn, survey.tally)
             self.n_passes += 1
         self.schema, self.sample = learn(
-            survey, drawn, sampling, layout, fit_intercept, class_weight
+            survey, drawn, sampling, layout, fit_intercept, class_weight, schema
         )
         self.tally = survey.tally
         self.n_rows, self.n_dropped = survey.tally.n_rows, survey.tally.n_dropped

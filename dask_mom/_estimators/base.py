@@ -18,13 +18,13 @@ from dask_mom._engine.scanned import ScannedTable, scanned
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
 from dask_mom._events import is_heard
+from dask_mom._fit.predict import per_row
 from dask_mom._io.open import open_source
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
 from dask_mom._schema.missing import describe_missing
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
-from dask_mom._solvers.predict import per_row
 
 Features = Sequence[str | int] | None
 _MANY_DROPPED = 0.3  # of the rows

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -15,10 +15,11 @@ from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.streaming import StreamingModel, can_stream
-from dask_mom._losses import CLASSIFICATION_LOSSES
-from dask_mom._solvers import predict
-from dask_mom._solvers.fit import Settings
-from dask_mom._solvers.problem import Fit
+from dask_mom._families import CLASSIFICATION, Logistic
+from dask_mom._fit import predict
+from dask_mom._fit.fit import Settings
+from dask_mom._fit.problem import Fit
+from dask_mom._judge.labels import judge_labels
 
 
 def _has_probabilities(model: MOMClassifier) -> bool:
@@ -51,7 +52,9 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
     """
 
     _target = "classes"
-    _losses = tuple(CLASSIFICATION_LOSSES)
+    _losses = CLASSIFICATION
+    _learner = staticmethod(judge_labels)
+    _classical = Logistic()
 
     def __init__(
         self,
@@ -158,6 +161,10 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
                 "class_weight, unless a dict or None,", self.class_weight, ["balanced"]
             )
         return super()._settings()
+
+    def _test_loss(self, candidates: Sequence[Settings]) -> Callable[..., Any]:
+        logistic = all(settings.family == Logistic() for settings in candidates)
+        return Logistic().value if logistic else super()._test_loss(candidates)
 
     def _check_table(self, table: ScannedTable) -> None:
         classes = table.schema.classes or ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
@@ -15,14 +15,21 @@ from dask_mom._engine.once import reduce_source
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError, DataWarning, FitWarning
 from dask_mom._estimators.base import Features, MOMEstimator
-from dask_mom._estimators.screening import ScreeningMixin, SummaryMixin
+from dask_mom._estimators.screening import ScreeningMixin
 from dask_mom._estimators.selection import SelectionMixin
 from dask_mom._estimators.settings import resolve
+from dask_mom._estimators.summary import SummaryMixin
+from dask_mom._families import Family
+from dask_mom._fit.diagnostics import describe_far_values
+from dask_mom._fit.fit import JudgeLearner, Settings, fit_table
+from dask_mom._fit.predict import Agreement, Scorer
+from dask_mom._fit.problem import Fit
+from dask_mom._inference.sandwich import errors_from_sample
+from dask_mom._judge.judge import Judge
 from dask_mom._schema.degenerate import describe_degenerate
-from dask_mom._screening.calibrate import calibrate
-from dask_mom._solvers.fit import Settings, fit_table
-from dask_mom._solvers.predict import Agreement, Scorer
-from dask_mom._solvers.problem import Fit
+from dask_mom._schema.sample import Sample
+from dask_mom._screening.linear import LinearJudge
+from dask_mom._screening.profile import profile
 
 
 class NotConvergedWarning(FitWarning, ConvergenceWarning):
@@ -30,7 +37,8 @@ class NotConvergedWarning(FitWarning, ConvergenceWarning):
 
 
 class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
-    _losses: Collection[str]
+    _losses: Mapping[str, type[Family]]
+    _learner: JudgeLearner
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None) -> Self:
         """Fit the model.
@@ -55,7 +63,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
             return self._fit_table(table, settings)
 
     def _settings(self) -> Settings:
-        return resolve(self.get_params(), self._losses)
+        return resolve(self.get_params(), self._losses, self._learner)
 
     def _scanned(
         self, X: Any, y: Any, sample_weight: Any, features: Features, settings: Settings
@@ -70,11 +78,12 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
 
     def _fit_table(self, table: ScannedTable, settings: Settings) -> Self:
         self._check_table(table)
-        fit, alpha = fit_table(table, table.sample, settings)
+        fit, judge, alpha = fit_table(table, table.sample, settings)
         notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
         self._describe(table)
         self._adopt(fit, settings, alpha)
-        self._judge = calibrate(table.sample, fit, loss=settings.loss, penalised=alpha > 0)
+        self._adopt_judge(table.sample, judge, settings)
+        notes += describe_far_values(table.sample, judge) if settings.refine else []
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=3)
         self._warn(fit)
@@ -91,18 +100,30 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         self.history_, self.rejected_chunks_ = fit.history, list(fit.rejected_chunks)
         self.n_set_aside_, self.n_blocks_ = fit.n_set_aside, fit.n_blocks
 
+    def _adopt_judge(self, sample: Sample, judge: Judge, settings: Settings) -> None:
+        """What `screen` and `summary` need, once the fit is adopted."""
+        fit, usual = self._fit, profile(sample, judge.kept(sample.rows))
+        self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, usual)
+        self._errors = errors_from_sample(sample, fit, penalised=self.alpha_ > 0)
+
+    def _test_loss(self, candidates: Sequence[Settings]) -> Callable[..., Any]:
+        """What a search scores these candidates by."""
+        return candidates[0].family.error
+
     def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:
         """`coef_` and `intercept_` in scikit-learn's shapes."""
         raise NotImplementedError
 
     def _warn(self, fit: Fit) -> None:
-        for doubt in fit.doubts:
-            warnings.warn(doubt, FitWarning if fit.converged else NotConvergedWarning, stacklevel=4)
+        for message in fit.warnings:
+            warnings.warn(
+                message, FitWarning if fit.converged else NotConvergedWarning, stacklevel=4
+            )
 
     def _agreement(self, X: Any, y: Any, sample_weight: Any) -> Agreement:
         check_is_fitted(self)
         source = self._open(X, y, sample_weight, like=self._schema.layout)
-        scorer = Scorer(self._schema, self._fit.theta, self.missing)
+        scorer = Scorer(self._schema, self._judge.family, self._fit.theta, self.missing)
         found = reduce_source(source, scorer.measure, Agreement.join, "score")  # type: ignore[misc]
         if found is None:
             raise DataError("There are no rows to score.")

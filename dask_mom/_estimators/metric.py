@@ -15,9 +15,9 @@ from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError, FitWarning
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features, MOMEstimator
-from dask_mom._solvers.pairwise.descent import learn_metric
-from dask_mom._solvers.pairwise.losses import PairHinge
-from dask_mom._solvers.predict import linear
+from dask_mom._fit.predict import linear
+from dask_mom._pairwise.descent import learn_metric
+from dask_mom._pairwise.losses import PairHinge
 
 #: With fewer, a metric can separate any classes at all, as it has no penalty.
 _ROWS_PER_COLUMN = 2

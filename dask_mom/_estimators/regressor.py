@@ -10,10 +10,11 @@ from sklearn.utils.metaestimators import available_if
 
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.streaming import StreamingModel, can_stream
-from dask_mom._losses import REGRESSION_LOSSES
-from dask_mom._solvers.fit import Settings
-from dask_mom._solvers.predict import linear
-from dask_mom._solvers.problem import Fit
+from dask_mom._families import REGRESSION, Squared
+from dask_mom._fit.fit import Settings
+from dask_mom._fit.predict import linear
+from dask_mom._fit.problem import Fit
+from dask_mom._judge.residuals import judge_numbers
 
 
 class MOMRegressor(RegressorMixin, StreamingModel):
@@ -80,7 +81,9 @@ class MOMRegressor(RegressorMixin, StreamingModel):
     """
 
     _target = "numbers"
-    _losses = tuple(REGRESSION_LOSSES)
+    _losses = REGRESSION
+    _learner = staticmethod(judge_numbers)
+    _classical = Squared()
 
     def __init__(
         self,

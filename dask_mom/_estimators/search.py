@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Self
 
@@ -19,10 +19,9 @@ from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
-from dask_mom._solvers.fit import Settings
-from dask_mom._solvers.validation import scores
-from dask_mom._solvers.validation.candidates import fit_candidates
-from dask_mom._solvers.validation.folding import Folding
+from dask_mom._tuning import scores
+from dask_mom._tuning.candidates import fit_candidates
+from dask_mom._tuning.folding import Folding
 
 
 def _delegated(name: str) -> Any:
@@ -111,9 +110,11 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
             with first._scanned(X, y, sample_weight, features, strictest) as table:
                 _check_size(table, folding.n_folds, n_blocks)
                 first._check_table(table)
-                thetas = fit_candidates(table, table.sample, chosen, folding)
-                test = scores.Test(thetas, folding, _loss(table, settings), _same_weights(models))
-                n_blocks = n_blocks or test.count_blocks(table.sample)
+                judge, loss = chosen[0].judge(table.sample), first._test_loss(settings)
+                thetas = fit_candidates(table, table.sample, judge, chosen, folding)
+                test = scores.Test(thetas, folding, loss, _same_weights(models))
+                bounded = loss == chosen[0].family.error and chosen[0].family.estimand is None
+                n_blocks = n_blocks or (1 if bounded else test.count_blocks(table.sample, judge))
                 losses[:, group] = test.medians(table, n_blocks)
                 if self.refit and len(groups) == 1:
                     best = _order(losses)[0]
@@ -198,13 +199,6 @@ def _check_size(table: ScannedTable, n_folds: int, n_blocks: int | None) -> None
         raise ValueError(
             f"n_test_blocks={n_blocks} is more than the {table.n_rows // n_folds} rows in a fold."
         )
-
-
-def _loss(table: ScannedTable, candidates: Sequence[Settings]) -> Callable[..., np.ndarray]:
-    if table.schema.classes is None:
-        return scores.squared_error
-    logistic = all(settings.loss == "logistic" for settings in candidates)
-    return scores.log_loss if logistic else scores.error_rate
 
 
 def _order(losses: np.ndarray) -> np.ndarray:

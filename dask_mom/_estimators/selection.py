@@ -12,17 +12,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import MOMEstimator
+from dask_mom._fit.fit import Settings
+from dask_mom._fit.problem import Fit
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
-from dask_mom._solvers.fit import Settings
-from dask_mom._solvers.problem import Fit
-from dask_mom._solvers.selection import FixedCounter, count_chunk, replay
+from dask_mom._mom.selection import FixedCounter, count_chunk, replay
 
 _DEFAULTS = (200, 0.5)
 
 
 class SelectionMixin(MOMEstimator):
     _fit: Fit
+    _judge: Any
     _settings: Callable[[], Settings]
 
     def selection_counts(
@@ -70,7 +71,7 @@ class SelectionMixin(MOMEstimator):
 
         source = self._open(X, y, sample_weight, like=self._schema.layout, keep_index=True)
         settings = self._settings()
-        counter: Any = FixedCounter.of(self._fit, settings.loss, n_rounds, band, settings.seed)
+        counter: Any = FixedCounter.of(self._fit, settings.family, n_rounds, band, settings.seed)
         if along_fit:
             counter = self._replay(source, settings)
         task = partial(count_chunk, counter, self._schema, self.missing)
@@ -86,5 +87,7 @@ class SelectionMixin(MOMEstimator):
             )
         alpha = self.alpha_ if settings.alpha is None else settings.alpha
         with self._scan(source, seed) as table:
-            problem = replace(settings, seed=seed).problem(table, table.sample, alpha)
+            problem = replace(settings, seed=seed).problem(
+                table, table.sample, self._judge.judge, alpha
+            )
             return replay(problem, settings.rounds, self._fit)

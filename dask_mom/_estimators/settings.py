@@ -1,31 +1,35 @@
 """From a linear estimator's parameters to a solver's settings."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from dask_mom import _mom as rounds
 from dask_mom._estimators import parameters as check
-from dask_mom._solvers import rounds
-from dask_mom._solvers.fit import Settings
+from dask_mom._families import Family
+from dask_mom._fit.fit import JudgeLearner, Settings
 
 SOLVERS = ("auto", "gd", "subgradient", "proximal", "admm")
 _ON_THE_SAMPLE = rounds.RoundSettings("auto", "minmax", "auto", "within", 0.0)
 
 
-def resolve(params: Mapping[str, Any], losses: Collection[str]) -> Settings:
+def resolve(
+    params: Mapping[str, Any], losses: Mapping[str, type[Family]], learner: JudgeLearner
+) -> Settings:
     """Raises ValueError for a bad value, and for one that the others would make meaningless."""
-    loss = check.choice("loss", params.get("loss", "squared"), losses)
+    family = losses[check.choice("loss", params.get("loss", "squared"), losses)]()
     alpha = check.number_or_auto("alpha", params["alpha"])
     l1_ratio = check.number("l1_ratio", params.get("l1_ratio", 1.0), 1.0)
     refine = check.flag("refine", params["refine"])
     check.flag("fit_intercept", params["fit_intercept"])
     return Settings(
-        loss=loss,
+        family=family,
+        learner=learner,
         alpha=alpha,
         l1_ratio=l1_ratio,
         standardize=check.flag("standardize", params["standardize"]),
-        rounds=_rounds(params, loss, alpha != 0, l1_ratio, refine),
+        rounds=_rounds(params, family, alpha != 0, l1_ratio, refine),
         refine=refine,
-        estimand=_estimand(params.get("estimand", "auto"), loss, refine),
+        estimand=_estimand(params.get("estimand", "auto"), family, refine),
         max_iter=check.count_or_auto("max_iter", params["max_iter"]),
         tol=check.number_or_auto("tol", params["tol"]),
         seed=check.seed(params["random_state"]),
@@ -33,7 +37,7 @@ def resolve(params: Mapping[str, Any], losses: Collection[str]) -> Settings:
 
 
 def _rounds(
-    params: Mapping[str, Any], loss: str, penalised: bool, l1_ratio: float, refine: bool
+    params: Mapping[str, Any], family: Family, penalised: bool, l1_ratio: float, refine: bool
 ) -> rounds.RoundSettings | None:
     solver = check.choice("solver", params["solver"], SOLVERS)
     others = (
@@ -48,14 +52,16 @@ def _rounds(
     if solver == "auto":
         solver = "proximal" if has_l1 else "gd"
     settings = rounds.RoundSettings(solver, *others)
-    rounds.check(settings, loss, has_l1, penalised)
+    rounds.check(settings, family, has_l1)
     return settings
 
 
-def _estimand(value: Any, loss: str, refine: bool) -> str:
+def _estimand(value: Any, family: Family, refine: bool) -> str:
     estimand = check.choice("estimand", value, ("auto", "bulk", "mean"))
     if estimand != "auto" and not refine:
         raise ValueError(f"estimand={estimand!r} guides the refinement, so it needs refine=True.")
-    if estimand == "mean" and loss != "squared":
-        raise ValueError(f"estimand='mean' needs loss='squared'; loss={loss!r} fits no mean.")
+    if estimand == "mean" and family.estimand != "mean":
+        raise ValueError(
+            f"estimand='mean' needs loss='squared'; loss={family.name!r} fits no mean."
+        )
     return estimand

@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from dask_mom import _stream as streams
 from dask_mom._engine.blas import single_threaded_blas
 from dask_mom._errors import DataError
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
+from dask_mom._fit.fit import Settings
 from dask_mom._schema.chunk import Label
-from dask_mom._screening.calibrate import calibrate
-from dask_mom._solvers import stream as streams
-from dask_mom._solvers.fit import Settings
 
 
 def can_stream(model: Any) -> bool:
@@ -42,7 +41,7 @@ class StreamingModel(LinearModel):
             if after.reservoir is not stream.reservoir:
                 self._adopt_stream(after, settings)
         self._stream, self.n_dropped_ = after, after.n_dropped
-        if after.anchored_at != stream.anchored_at:
+        if after.refitted_at != stream.refitted_at:
             self._warn(self._fit)
         return self
 
@@ -77,7 +76,7 @@ class StreamingModel(LinearModel):
         return stream
 
     def _stream_from_fit(self) -> streams.Stream:
-        if self._fit.rule is None:
+        if self._fit.weighting is None:
             raise ValueError("partial_fit cannot go on from a fit with refine=False.")
         streams.check_size(self._schema)
         return streams.Stream(
@@ -95,9 +94,12 @@ class StreamingModel(LinearModel):
         assert stream.fit is not None
         assert stream.reservoir is not None
         alpha = stream.current_alpha(settings)
-        if stream.earlier_theta is None:  # until then, the ordinary fit's sample is the better one
-            sample = stream.reservoir.sample(stream.schema, stream.n_rows)
-            self._judge = calibrate(sample, stream.fit, loss=settings.loss, penalised=alpha > 0)
         self._describe_columns(stream.schema)
         self._adopt(replace(stream.fit, n_blocks=None, rounds_seed=None), settings, alpha)
         self.n_rows_, self.n_passes_, self.n_iter_ = stream.n_rows, 1, stream.n_batches
+        assert stream.fit.weighting is not None
+        if stream.earlier_theta is None:  # until then, the ordinary fit's sample is the better one
+            sample = stream.reservoir.sample(stream.schema, stream.n_rows)
+            self._adopt_judge(sample, stream.fit.weighting.judge, settings)
+        else:
+            self._judge = replace(self._judge, theta=stream.fit.theta)

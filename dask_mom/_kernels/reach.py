@@ -110,6 +110,18 @@ def reach(x: Strided, centre: np.ndarray, down: np.ndarray, up: np.ndarray) -> n
 
 
 @kernel
+def product_and_reach(
+    x: Strided, shift: np.ndarray, coef: np.ndarray, box: tuple[np.ndarray, np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    product, out = np.zeros(x.n), np.empty(x.n)
+    tile = tile_rows(x)
+    for start in range(0, x.n, tile):
+        span = slice(start, start + tile)
+        add_product_and_reach(x, start, shift, coef, box, product[span], out[span])
+    return product, out
+
+
+@kernel
 def worst(
     x: Strided, centre: np.ndarray, down: np.ndarray, up: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -12,9 +12,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from dask_mom._inference.summary import printable
 from dask_mom._screening.cloud import Cloud
 from dask_mom._screening.judge import REASONS
-from dask_mom._screening.summary import printable
 
 #: Cool for rows that are fine and warm for outliers; all differ in lightness too.
 COLOURS = {

@@ -11,9 +11,9 @@ import numpy as np
 
 from dask_mom._errors import DataError
 from dask_mom._schema.chunk import Chunk, Label, Layout, is_dense
-from dask_mom._schema.draw import Drawn, Sampling
+from dask_mom._schema.draw import MAX_VALUES, Drawn, Sampling
 from dask_mom._schema.missing import describe_missing, missing_error
-from dask_mom._schema.rows import encode
+from dask_mom._schema.rows import Rows, encode
 from dask_mom._schema.sample import Sample
 from dask_mom._schema.scaling import column_scales
 from dask_mom._schema.schema import Schema
@@ -75,15 +75,27 @@ def learn(
     layout: Layout,
     fit_intercept: bool,
     class_weight: ClassWeight,
+    schema: Schema | None = None,
 ) -> tuple[Schema, Sample]:
     drawn, n_uniform, expansion = in_key_order(drawn, sampling, survey.tally)
-    schema = learn_schema(survey.tally, drawn.chunk, n_uniform, layout, fit_intercept, class_weight)
+    if schema is None:
+        schema = learn_schema(
+            survey.tally, drawn.chunk, n_uniform, layout, fit_intercept, class_weight
+        )
+    elif new := set(survey.tally.classes).difference(schema.classes or ()):
+        raise DataError(f"The data has a class that the fit never saw: {min(new, key=str)!r}.")
     places = np.array([(piece.part << 32) + piece.piece for piece in survey.pieces])
     chunks = np.searchsorted(places, (drawn.origins[:, 0] << 32) + drawn.origins[:, 1])
     offsets = np.cumsum([0, *(piece.n_rows for piece in survey.pieces)])
     positions = offsets[chunks] + drawn.origins[:, 2]
-    rows = encode(drawn.chunk, schema)
+    rows = sampled_rows(drawn.chunk, schema)
     return schema, Sample(rows, n_uniform, expansion, chunks, positions, survey.tally.n_rows)
+
+
+def sampled_rows(chunk: Chunk, schema: Schema) -> Rows:
+    """Dense wherever that fits, so that storage has no say in what is learnt from them."""
+    rows = encode(chunk, schema)
+    return rows.densified() if len(rows) * schema.n_numeric <= 2 * MAX_VALUES else rows
 
 
 def in_key_order(drawn: Drawn, sampling: Sampling, tally: Tally) -> tuple[Drawn, int, np.ndarray]:
@@ -108,7 +120,6 @@ def learn_schema(
         levels=tuple(_by_frequency(levels) for levels in tally.levels),
         classes=_sorted_classes(tally.classes) if tally.classes else None,
         fit_intercept=fit_intercept,
-        sparse=not is_dense(sampled.numeric),
     )
     return _with_weights(schema, tally, class_weight)
 

@@ -14,6 +14,7 @@ from dask_mom._schema.chunk import Chunk, Coded, Matrix, is_dense
 from dask_mom._schema.schema import Schema
 
 _TILE_VALUES = 2**17
+_DENSE_LEVELS = 48  # up to this many, a dense tile is faster than a sparse product
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,23 @@ class Rows:
             eta = np.empty((len(self), theta.shape[1]))
             for span in self.spans():
                 eta[span] = (self.numeric[span] - schema.shift) @ slopes + intercept
+        return self._with_levels(eta, theta)
+
+    def completed(self, products: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        """`predict`, from the numeric columns' part of it, which is overwritten."""
+        products += self.schema.one * theta[-1]
+        return self._with_levels(products, theta)
+
+    def _with_levels(self, eta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         if len(self.slots):
             effects = np.concatenate([theta[:-1], np.zeros_like(theta[-1:])])
             for slots in self.slots:
                 eta += effects[slots]
         return eta
+
+    def predict(self, theta: np.ndarray) -> np.ndarray:
+        """The linear prediction."""
+        return self.dot(theta)
 
     def tdot(self, v: np.ndarray) -> np.ndarray:
         """``A.T @ v``, for `v` of shape (n,) or (n, k)."""
@@ -106,26 +119,67 @@ class Rows:
         """
         if w is not None and w.ndim == 3:
             return self._block_gram(w)
+        w = np.ones(len(self)) if w is None else w
+        if self.schema.width - self.schema.n_numeric > _DENSE_LEVELS:
+            return self.sparse_gram(w).toarray()
         out = np.zeros((self.schema.width, self.schema.width))
         for span in self.spans():
             tile = self.take(span).dense()
-            if w is None:
-                out += tile.T @ tile
-            elif (w[span] >= 0).all():
+            if (w[span] >= 0).all():
                 tile *= np.sqrt(w[span])[:, None]
                 out += tile.T @ tile  # BLAS halves the work for this symmetric form
             else:
                 out += (tile.T * w[span]) @ tile
         return out
 
+    def sparse_gram(self, w: np.ndarray) -> Any:
+        """`gram` as a SciPy matrix, in which a level term's own block is a diagonal."""
+        from scipy import sparse
+
+        numbers, levels = self.without_levels(), self.indicators()
+        weighted = sparse.csr_array(levels.multiply(w[:, None]))
+        across: Any = sum(weighted[span].T @ numbers.take(span).dense() for span in numbers.spans())
+        blocks = [[sparse.coo_array(numbers.gram(w)), across.T], [across, levels.T @ weighted]]
+        order = np.r_[: self.schema.n_numeric, numbers.schema.width : self.schema.width]
+        order = np.append(order, self.schema.n_numeric)
+        return sparse.block_array(blocks, format="csr")[order][:, order]
+
+    def squares(self, w: np.ndarray) -> np.ndarray:
+        """The diagonal of `gram`."""
+        schema, x = self.schema, self.numeric
+        if is_dense(x):
+            numeric = sum(w[span] @ np.square(x[span] - schema.shift) for span in self.spans())
+        else:
+            numeric = x.astype(np.float64).power(2).T @ w
+            numeric += schema.shift * (schema.shift * w.sum() - 2 * (x.T @ w))
+        return np.r_[numeric / schema.spread**2, self.indicators().T @ w, schema.one * w.sum()]
+
+    def indicators(self) -> Any:
+        """The design's columns for the levels, as a sparse matrix."""
+        from scipy import sparse
+
+        p, (row, feature) = self.schema.n_numeric, np.nonzero(self.slots.T >= 0)
+        places = row, self.slots[feature, row] - p
+        shape = len(self), self.schema.width - p - 1
+        return sparse.csr_array((np.ones(len(row)), places), shape=shape)
+
+    def without_levels(self) -> Rows:
+        """The same rows under a design of the numeric columns and the intercept alone."""
+        return replace(self, schema=replace(self.schema, levels=()), slots=self.slots[:0])
+
+    def densified(self) -> Rows:
+        return self if is_dense(self.numeric) else replace(self, numeric=self.numeric.toarray())
+
     def _block_gram(self, w: np.ndarray) -> np.ndarray:
         width, k = self.schema.width, w.shape[1]
         blocks = np.zeros((width, k, width, k))
         for span in self.spans():
             tile = self.take(span).dense()
-            for a, b in zip(*np.triu_indices(k), strict=True):
-                blocks[:, a, :, b] += (tile.T * w[span, a, b]) @ tile
-                blocks[:, b, :, a] = blocks[:, a, :, b]
+            for a in range(k):
+                wide = (w[span, a, a:, None] * tile[:, None, :]).reshape(len(tile), -1)
+                blocks[:, a, :, a:] += (tile.T @ wide).reshape(width, k - a, width).swapaxes(1, 2)
+        for a in range(k):
+            blocks[:, a + 1 :, :, a] = blocks[:, a, :, a + 1 :].swapaxes(1, 2)
         return blocks.reshape(width * k, width * k)
 
     def spans(self) -> Iterator[slice]:

@@ -34,6 +34,14 @@ class Sample:
         """At most `limit` uniformly drawn rows."""
         return self.rows.take(slice(min(self.n_uniform, limit or self.n_uniform)))
 
+    def thinned(self, limit: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the first `limit` uniform rows and of all rare ones, and their expansion."""
+        common = self.expansion >= self.expansion[: self.n_uniform].max() * (1 - 1e-9)
+        common[self.n_uniform :] = False
+        chosen = np.flatnonzero(~common | (np.cumsum(common) <= limit))
+        stretch = max(common.sum() / limit, 1.0)
+        return chosen, np.where(common, stretch * self.expansion, self.expansion)[chosen]
+
     def without(self, dropped: np.ndarray, n_rows: int) -> Sample:
         """The sample of a table that has lost `n_rows` rows, those under the mask among them."""
         kept = ~dropped

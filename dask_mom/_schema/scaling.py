@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from dask_mom._families.base import NORMAL_MAD
 from dask_mom._schema.chunk import Matrix, is_dense
 
-NORMAL_MAD = 0.6744897501960817  # the median absolute deviation of a standard normal
 _ROWS = 4096  # pins a spread to 2%, which is ample for a change of units
 _MODE_SHARE = 0.3  # past this share of ties at the median, the MAD says little of the other values
 
@@ -16,7 +16,7 @@ def column_scales(x: Matrix, n_uniform: int) -> tuple[np.ndarray, np.ndarray, np
     others, which the sample's extra rows help to find.
     """
     if not is_dense(x):
-        return _sparse_scales(x)
+        return _sparse_scales(x, n_uniform)
     head = np.array(x[: min(max(n_uniform, 1), _ROWS)].T, dtype=np.float64, order="C")
     centre = _row_medians(head)
     distances = np.abs(head - centre[:, None])
@@ -27,7 +27,7 @@ def column_scales(x: Matrix, n_uniform: int) -> tuple[np.ndarray, np.ndarray, np
         column = x[:, j].astype(np.float64)
         others = np.abs(column[column != centre[j]] - centre[j])
         indicator[j] = not len(others) or ((column == 0) | (column == 1)).all()
-        spread[j] = 1.0 if indicator[j] else np.median(others)
+        spread[j] = 1.0 if indicator[j] else _typical(np.zeros(len(others), int), others, 1)[0]
     return centre, spread, indicator
 
 
@@ -36,12 +36,29 @@ def _row_medians(values: np.ndarray) -> np.ndarray:
     return 0.5 * ordered[:, (n - 1) // 2] + 0.5 * ordered[:, n // 2]
 
 
-def _sparse_scales(x: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sparse columns keep their zeros: the centre is 0, and the spread the median non-zero size."""
+def _sparse_scales(x: Matrix, n_uniform: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What the dense matrix would give. Only the columns that are half full are made dense."""
     p = x.shape[1]
-    columns, values = x.indices[x.data != 0], x.data[x.data != 0]
-    counts = np.bincount(columns, minlength=p)
-    sizes = np.abs(values)[np.lexsort((np.abs(values), columns))]
-    spread = np.ones(p)
-    spread[counts > 0] = sizes[(np.cumsum(counts) - counts + (counts - 1) // 2)[counts > 0]]
-    return np.zeros(p), spread, np.bincount(columns[values != 1], minlength=p) == 0
+    columns, values = x.indices[x.data != 0], x.data[x.data != 0].astype(np.float64)
+    centre, spread = np.zeros(p), _typical(columns, np.abs(values), p)
+    indicator = np.bincount(columns[values != 1], minlength=p) == 0
+    head = x[: min(max(n_uniform, 1), _ROWS)]
+    if len(full := np.flatnonzero(2 * np.bincount(head.indices, minlength=p) >= head.shape[0])):
+        centre[full], spread[full], indicator[full] = column_scales(x[:, full].toarray(), n_uniform)
+    return centre, spread, indicator
+
+
+def _typical(columns: np.ndarray, sizes: np.ndarray, p: int) -> np.ndarray:
+    """Each column's median size, or that of its distinct sizes if smaller; 1 if it has none.
+
+    A code for a missing value counts once, so it cannot outvote the values of a rare column.
+    """
+    order = np.lexsort((sizes, columns))
+    columns, sizes = columns[order], sizes[order]
+    typical = np.where(np.bincount(columns, minlength=p) > 0, np.inf, 1.0)
+    distinct = (np.diff(sizes, prepend=-1.0) != 0) | (np.diff(columns, prepend=-1) != 0)
+    for used in (slice(None), distinct):
+        counts = np.bincount(columns[used], minlength=p)
+        middles = sizes[used][(np.cumsum(counts) - counts + (counts - 1) // 2)[counts > 0]]
+        typical[counts > 0] = np.minimum(typical[counts > 0], middles)
+    return typical

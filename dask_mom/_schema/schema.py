@@ -29,14 +29,12 @@ class Schema:
     levels: tuple[tuple[Label, ...], ...] = ()  # per coded feature, the most frequent first
     classes: tuple[Label, ...] | None = None  # sorted
     fit_intercept: bool = True
-    sparse: bool = False
     class_weights: np.ndarray | None = None  # multiplied into the rows' weights
     weight_scale: float = 1.0  # makes the weights' mean 1
 
     @cached_property
     def shift(self) -> np.ndarray:
-        centred = self.fit_intercept and not self.sparse
-        return self.centre if centred else np.zeros_like(self.centre)
+        return self.centre if self.fit_intercept else np.zeros_like(self.centre)
 
     @property
     def one(self) -> float:
@@ -45,6 +43,18 @@ class Schema:
     @property
     def n_numeric(self) -> int:
         return len(self.centre)
+
+    @property
+    def n_outputs(self) -> int:
+        """How many linear predictions a row has."""
+        n_classes = len(self.classes or ())
+        return n_classes if n_classes > 2 else 1
+
+    def empty(self, intercept: np.ndarray | float = 0.0) -> np.ndarray:
+        """The `theta` that has no slopes."""
+        theta = np.zeros((self.width, self.n_outputs) if self.n_outputs > 1 else self.width)
+        theta[-1] = self.one * intercept
+        return theta
 
     @cached_property
     def level_starts(self) -> np.ndarray:

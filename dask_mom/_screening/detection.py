@@ -35,6 +35,7 @@ class ScatterJudge:
             np.where(flagged, column, NO_COLUMN).astype(np.int32),
             np.full(len(score), np.nan),
             distance,
+            1.0 * (score <= self.threshold),
         )
 
     def normality(self, missing: str, offset: float, chunk: Chunk) -> np.ndarray:

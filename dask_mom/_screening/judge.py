@@ -24,6 +24,7 @@ class Verdicts(NamedTuple):
     column: np.ndarray  # int32, indexes `column_names`; NO_COLUMN where nothing is to blame
     residual: np.ndarray  # float64; NaN without a target
     leverage: np.ndarray  # float64
+    weight: np.ndarray  # float64, in the fit
 
     @property
     def is_outlier(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from dask_mom._fit.predict import warn_of_new_levels
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._screening.judge import (
@@ -21,13 +22,24 @@ from dask_mom._screening.judge import (
     column_names,
     new_levels,
 )
-from dask_mom._solvers.predict import warn_of_new_levels
 
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = ("score", "is_outlier", "reason", "column", "residual", "leverage", "source", "row")
-_BLANK = Verdicts(*map(np.array, (np.nan, np.int8(MISSING), np.int32(NO_COLUMN), np.nan, np.nan)))
+COLUMNS = (
+    "score",
+    "is_outlier",
+    "reason",
+    "column",
+    "residual",
+    "leverage",
+    "source",
+    "row",
+    "weight",
+)
+_BLANK = Verdicts(
+    *map(np.array, (np.nan, np.int8(MISSING), np.int32(NO_COLUMN), np.nan, np.nan, 0.0))
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +99,7 @@ class Screener:
             verdicts.leverage,
             coded(np.zeros(len(rows), np.int8), [chunk.source]),
             chunk.first_row + rows,
+            verdicts.weight,
         )
         columns = dict(zip(COLUMNS, values, strict=True))
         if self.id_column is not None:
@@ -122,6 +135,7 @@ class Screener:
             verdicts.leverage,
             coded(np.zeros(len(rows), np.int8), source, validate=False),
             rows,
+            verdicts.weight,
         )
         columns = {} if self.id_column is None else {self.id_column: ids}
         columns |= dict(zip(COLUMNS, values, strict=True))

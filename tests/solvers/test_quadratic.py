@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import ElasticNet as Reference
 
 from dask_mom._penalties import ElasticNet
-from dask_mom._solvers.quadratic import newton_step
+from dask_mom._optimize.quadratic import newton_step
 
 
 def least_squares(n, d, correlation, seed=0):

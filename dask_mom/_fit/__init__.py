@@ -1,0 +1,1 @@
+"""The one estimator: a family, a design, a judge of rows and a solver, put together."""

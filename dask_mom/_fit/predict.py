@@ -1,0 +1,116 @@
+"""Applying a linear model to raw chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_mom._engine.notify import warn_user
+from dask_mom._families import Family, probabilities
+from dask_mom._schema.chunk import Chunk
+from dask_mom._schema.missing import count_missing, missing_error, usable
+from dask_mom._schema.rows import Rows, encode
+from dask_mom._schema.schema import Schema
+from dask_mom._schema.tally import counted_rows
+
+_NAMED_LEVELS = 3
+
+
+def complete_rows(chunk: Chunk, schema: Schema, missing: str) -> np.ndarray:
+    """The mask of rows that a fitted model can take. Warns of levels that it does not know."""
+    present = usable(chunk)
+    if missing == "raise" and not present.all():
+        raise missing_error(count_missing(chunk, schema.layout), chunk.source)
+    warn_of_new_levels(chunk, schema)
+    return present
+
+
+def warn_of_new_levels(chunk: Chunk, schema: Schema) -> None:
+    for name, column, levels in zip(schema.layout.coded, chunk.coded, schema.levels, strict=True):
+        unknown = set(column.labels).difference(levels)
+        if not unknown:
+            continue
+        used = (column.labels[code] for code in np.unique(column.codes) if code >= 0)
+        if new := sorted(unknown.intersection(used), key=str):
+            shown = ", ".join(map(repr, new[:_NAMED_LEVELS])) + ", …" * (len(new) > _NAMED_LEVELS)
+            warn_user(
+                f"Column {name!r} has levels that the fit never saw ({shown}); they count as its "
+                f"most frequent level, {levels[0]!r}."
+            )
+
+
+def per_row(
+    function: Callable[[Rows], np.ndarray], schema: Schema, missing: str, chunk: Chunk
+) -> np.ndarray:
+    """`function` of the chunk's rows, with a null for each row that has a missing value."""
+    present = complete_rows(chunk, schema, missing)
+    if present.all():
+        return function(encode(chunk, schema))
+    values = function(encode(chunk.take(np.flatnonzero(present)), schema))
+    shape = (len(chunk), *values.shape[1:])
+    out = np.full(shape, np.nan) if values.dtype.kind == "f" else np.full(shape, None, dtype=object)
+    out[present] = values
+    return out
+
+
+def linear(theta: np.ndarray, rows: Rows) -> np.ndarray:
+    return rows.predict(theta)
+
+
+def class_probabilities(theta: np.ndarray, rows: Rows) -> np.ndarray:
+    eta = rows.predict(theta)
+    if eta.ndim == 1:
+        return np.column_stack([probabilities(-eta), probabilities(eta)])
+    return probabilities(eta)
+
+
+def class_log_probabilities(theta: np.ndarray, rows: Rows) -> np.ndarray:
+    eta = rows.predict(theta)
+    if eta.ndim == 1:
+        eta = np.column_stack([np.zeros(len(eta)), eta])
+    return eta - np.logaddexp.reduce(eta, axis=1, keepdims=True)
+
+
+def likeliest_class(theta: np.ndarray, labels: np.ndarray, rows: Rows) -> np.ndarray:
+    eta = rows.predict(theta)
+    return labels[(eta > 0).astype(np.intp) if eta.ndim == 1 else eta.argmax(axis=1)]
+
+
+class Agreement(NamedTuple):
+    """Weighted sums from which a score follows."""
+
+    weight: float
+    mean: float  # of the target
+    variation: float  # the target's sum of squares about that mean
+    error: float  # squared residuals, or wrong labels
+
+    def join(self, other: Agreement) -> Agreement:
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        return Agreement(
+            weight,
+            self.mean + share * gap,
+            self.variation + other.variation + self.weight * share * gap**2,
+            self.error + other.error,
+        )
+
+
+@dataclass(frozen=True)
+class Scorer:
+    schema: Schema
+    family: Family
+    theta: np.ndarray
+    missing: str
+
+    def measure(self, chunk: Chunk, place: tuple[int, int]) -> Agreement | None:
+        chunk = counted_rows(chunk, complete_rows(chunk, self.schema, self.missing))
+        if not len(chunk):
+            return None
+        rows = encode(chunk, self.schema)
+        y, weights = rows.target, np.ones(len(chunk)) if chunk.weights is None else chunk.weights
+        errors = self.family.error(y, rows.predict(self.theta))
+        mean = y[0] + np.average(y - y[0], weights=weights)  # exact for a constant target
+        return Agreement(weights.sum(), mean, weights @ (y - mean) ** 2, weights @ errors)

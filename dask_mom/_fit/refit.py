@@ -1,0 +1,122 @@
+"""The classical fit to the rows that the judge keeps: on the sample, then over the table."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_mom._families import Biweight, Squared
+from dask_mom._families.regression import BIWEIGHT
+from dask_mom._fit.chunks import without_rejected
+from dask_mom._fit.noise import ALTERNATIVES
+from dask_mom._fit.problem import Fit, Problem
+from dask_mom._fit.weighting import Weighting
+from dask_mom._judge.labels import FIRM
+from dask_mom._optimize.coordinates import ByColumn, FoldFits
+from dask_mom._optimize.hessians import is_affordable
+from dask_mom._optimize.newton import Minimum, minimise
+from dask_mom._optimize.objective import Objective
+
+#: The error that may be left, in standard errors: by passes over a table, and by steps in memory.
+TOLERANCE, _EXACT = 0.05, 1e-5
+MAX_PASSES, _MAX_STEPS = 300, 3000
+_ROUGH = 0.3  # of the sample's own standard errors
+
+
+class Plan(NamedTuple):
+    """Every choice that a fit makes on the sample, and the sample's own fit."""
+
+    weighting: Weighting
+    ridge: float
+    minimum: Minimum
+    separated: list[int]  # the classes that no row contradicts
+
+
+def refit(problem: Problem, by_chunk: bool = False) -> Fit:
+    plan = make_plan(problem)
+    if by_chunk:
+        return without_rejected(problem, plan.weighting, plan.minimum.theta, refit)
+    sample, found = problem.sample, plan.minimum
+    n_set_aside = int(np.sum(plan.weighting(sample.rows)[1] == 0))
+    history = [{"stage": "sample", "steps": len(found.history), "n_set_aside": n_set_aside}]
+    if not sample.complete:
+        objective = problem.on_table(plan.weighting, plan.ridge)
+        tol = TOLERANCE if problem.tol is None else problem.tol
+        found = minimise(objective, found.theta, tol, problem.max_iter or MAX_PASSES)
+        history, n_set_aside = history + found.history, found.n_set_aside
+    estimand = "bulk" if plan.weighting.bulk else problem.family.estimand
+    return Fit(
+        found.theta,
+        found.converged,
+        len(found.history),
+        problem.judge.target.scale,
+        history,
+        plan.weighting,
+        int(n_set_aside),
+        estimand,
+        warnings=_separation(problem, plan.separated),
+    )
+
+
+def make_plan(problem: Problem) -> Plan:
+    sample, judge, family = problem.sample, problem.judge, problem.family
+    bulk, scale = problem.estimand == "bulk", judge.target.scale
+    stages = family.stages(scale, judge.theta.size / sample.n_rows)
+    if bulk and family == Squared():
+        stages = [Biweight(BIWEIGHT * scale)]
+    ridge, theta = family.ridge * judge.schema.weight_scale, None
+    for stage in stages:
+        weighting = Weighting(stage, judge, bulk)
+        objective = problem.on_sample(weighting, ridge)
+        found = _solve(
+            problem, objective, _first_point(problem, objective) if theta is None else theta
+        )
+        theta = found.theta
+    rows, separated = objective.sample, []
+    if not problem.penalty:
+        separated = family.separated(rows.target, rows.predict(found.theta))
+    if separated and len(separated) == len(np.unique(rows.target)):
+        ridge = FIRM * judge.schema.weight_scale * float(sample.expansion.max())
+    elif problem.estimand == "auto" and family in ALTERNATIVES and is_affordable(rows):
+        other = None if problem.penalty else ALTERNATIVES[family](objective, found.theta)
+        if other is None:
+            return Plan(weighting, ridge, found, separated)
+        weighting = replace(weighting, family=other)
+    else:
+        return Plan(weighting, ridge, found, separated)
+    found = _solve(problem, problem.on_sample(weighting, ridge), found.theta)
+    return Plan(weighting, ridge, found, separated)
+
+
+def _solve(problem: Problem, objective: Objective, theta: np.ndarray) -> Minimum:
+    if not problem.sample.complete:
+        return minimise(objective, theta, _ROUGH, MAX_PASSES)
+    tol = _EXACT if problem.tol is None else problem.tol
+    return minimise(objective, theta, tol, problem.max_iter or _MAX_STEPS)
+
+
+def _first_point(problem: Problem, objective: Objective) -> np.ndarray:
+    """The judge's reference where that saves steps. From the empty model, whatever the rows leave
+    undetermined stays as small as it can."""
+    rows, schema = objective.sample, objective.sample.schema
+    family, weights = objective.weighting(rows)[0], rows.weigh(np.ones(len(rows)))
+    wide = len(rows) < 2 * schema.width
+    if wide and problem.penalty.l1.any() and family.convex:  # the fastest way to a support
+        fits = FoldFits(ByColumn.of(rows), family, np.full(len(rows), -1), weights)
+        return fits.path(weights, [problem.penalty])[0, 0]
+    if family.convex and (wide or isinstance(family, Squared)):
+        return schema.empty(family.null(rows.target, weights, schema.n_outputs))
+    return (problem.judge.theta.T * (rows.squares(weights) > 0)).T
+
+
+def _separation(problem: Problem, separated: list[int]) -> tuple[str, ...]:
+    if not separated:
+        return ()
+    names = ", ".join(repr((problem.data.schema.classes or ())[c]) for c in separated[:5])
+    return (
+        f"The features separate the classes perfectly ({names}), so no finite fit is best: the "
+        "size of the coefficients and their standard errors mean little. Look for a column that "
+        "gives the label away, or set alpha.",
+    )

@@ -1,0 +1,47 @@
+"""How a fit weighs rows. The fit, `screen`, `summary`, streams and the search all ask here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_mom._families import Biweight, Family
+from dask_mom._judge.judge import Doubt, Judge
+from dask_mom._schema.rows import Rows
+
+_BULK = 4.0  # scales from the reference; the biweight leaves a row out there 7% of its weight
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Weight 1 for each row that the judge keeps, and 0 for the others.
+
+    The `bulk` also leaves out rows far from the typical one, and has Mallows's leverage weights.
+    """
+
+    family: Family
+    judge: Judge
+    bulk: bool = False
+
+    @np.errstate(all="ignore")
+    def __call__(self, rows: Rows) -> tuple[Family, np.ndarray]:
+        judge, family, kept = self.judge, self.family, self.judge.kept(rows)
+        if not self.bulk:
+            return family, kept.astype(np.float64)
+        eta = rows.predict(judge.theta)
+        kept &= judge.target.score(rows, eta, Doubt()) <= _BULK
+        # Where errors reach up to a column's limit, some of them lie inside it.
+        reach = judge.cells.reach(rows.numeric, judge.cells.limit)
+        weights = np.where(kept, np.where(reach > 1, 1.0, np.maximum(2.5 * reach, 1.0) ** -2), 0.0)
+        if isinstance(family, Biweight):
+            stretch = judge.target.scales(rows, eta) / judge.target.scale
+            family = Biweight(family.threshold * np.where(kept, stretch, 1.0))
+        return family, weights
+
+    @np.errstate(all="ignore")
+    def weights(self, rows: Rows, theta: np.ndarray) -> np.ndarray:
+        """Each row's weight in the fit `theta`, from 0 to 1."""
+        family, weights = self(rows)
+        own = np.fmax(family.weight(rows.target, rows.predict(theta)), np.finfo(float).tiny)
+        return weights * own

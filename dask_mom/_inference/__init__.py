@@ -1,0 +1,1 @@
+"""Standard errors, and the summary of a fit."""

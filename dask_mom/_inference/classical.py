@@ -1,0 +1,28 @@
+"""The passes of a summary: the exact sandwich, and the non-robust fit for comparison."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dask_mom._engine.data import Data
+from dask_mom._families import Family
+from dask_mom._optimize.newton import minimise
+from dask_mom._optimize.objective import Objective, evenly
+from dask_mom._penalties import ElasticNet
+from dask_mom._schema.sample import Sample
+
+_TOLERANCE, _MAX_PASSES = 1e-4, 60
+
+
+def non_robust(data: Data, sample: Sample, family: Family) -> np.ndarray:
+    """The unpenalised fit to every row; NaN where that overflows."""
+    schema, rows = data.schema, sample.rows
+    rows = replace(rows, weights=rows.weigh(sample.expansion))
+    objective = Objective(
+        data, rows, partial(evenly, family), ElasticNet.of(0.0, 0.0, schema.units)
+    )
+    found = minimise(objective, schema.empty(), _TOLERANCE, _MAX_PASSES, measured=True)
+    return found.theta if found.history else np.full_like(found.theta, np.nan)

@@ -1,0 +1,1 @@
+"""Which rows are wrong. A row stays in until its cells or its target show an error."""

@@ -1,0 +1,150 @@
+"""The one rule for leverage: how far the good values of each numeric column go."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dask_mom._judge.groups import RealGroups
+from dask_mom._judge.tails import CORE, GAP, fit_tails
+from dask_mom._kernels import reach as kernels
+from dask_mom._kernels.compile import strided
+from dask_mom._schema.chunk import Matrix, is_dense
+from dask_mom._schema.rows import Rows
+from dask_mom._schema.sample import Sample
+
+#: Robust deviations that Gaussian columns never reach. A value beyond them has leverage.
+FAR = 6.0
+_FEWEST = 8  # values off its centre that a column needs, before any of them can be in doubt
+_MODE = 0.25  # values that are this share of a column, and cut off by no gap, are a second mode
+_MAX_GROUPS = 4  # real groups on one side of a column
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Distances from each column's centre, in the user's units: below it, then above."""
+
+    centre: np.ndarray  # (p,)
+    spread: np.ndarray  # (p,) robust deviations
+    straight: np.ndarray  # (2, p) past this a long tail's effect may bend; infinite for a short one
+    edge: np.ndarray  # (2, p) past this a value is suspect: its target must bear it out
+    limit: np.ndarray  # (2, p) past this it is an error
+
+    def reach(self, x: Matrix, distances: np.ndarray) -> np.ndarray:
+        """Each row's largest distance from the centre, as a multiple of `distances`."""
+        if is_dense(x):
+            return kernels.reach(strided(x), *self.box(distances))
+        return self.worst(x, distances)[0]
+
+    def worst(self, x: Matrix, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`reach`, and the column that sets it."""
+        centre, down, up = self.box(distances)
+        if is_dense(x):
+            return kernels.worst(strided(x), centre, down, up)
+        rows, columns, gaps = off_centre(x, centre)
+        values = np.maximum(gaps * up[columns], -gaps * down[columns])
+        most, column = np.zeros(x.shape[0]), np.zeros(x.shape[0], dtype=np.intp)
+        np.maximum.at(most, rows, values)
+        at_most = values == most[rows]
+        column[rows[at_most]] = columns[at_most]
+        return most, column
+
+    def box(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The arguments `centre`, `down` and `up` of the kernels."""
+        down, up = 1.0 / np.broadcast_to(distances, (2, len(self.centre)))
+        return np.array(self.centre, dtype=np.float64), down, up
+
+    def gaps(self, x: Matrix, columns: np.ndarray) -> np.ndarray:
+        """Each row's distance from the centre in its entry of `columns`, with its sign."""
+        return np.asarray(x[np.arange(x.shape[0]), columns]).ravel() - self.centre[columns]
+
+    @cached_property
+    def long(self) -> np.ndarray:
+        """The columns that have a long tail."""
+        return np.flatnonzero(np.isfinite(self.straight).any(axis=0))
+
+    def extrapolation(self, x: Matrix, slopes: np.ndarray) -> np.ndarray:
+        """The part of ``x @ slopes`` that comes from far out in long tails."""
+        out = np.zeros((x.shape[0], *slopes.shape[1:]))
+        if len(self.long):
+            rows, columns, gaps = off_centre(x[:, self.long], self.centre[self.long])
+            place = (gaps > 0).astype(np.intp), self.long[columns]
+            far = (np.abs(gaps) > self.straight[place]) & (np.abs(gaps) <= self.edge[place])
+            beyond = gaps[far] - np.copysign(self.straight[place][far], gaps[far])
+            np.add.at(out, rows[far], (slopes[place[1][far]].T * beyond).T)
+        return out
+
+
+def off_centre(x: Matrix, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, the column and the signed distance of each value that is not its column's centre."""
+    if is_dense(x):
+        gaps = x - centre
+        rows, columns = np.nonzero(gaps)
+        return rows, columns, gaps[rows, columns]
+    from scipy import sparse
+
+    ones = sparse.csr_array(np.ones((x.shape[0], 1)))
+    gaps = sparse.coo_array(x - ones @ sparse.csr_array(centre[None]))
+    return gaps.row, gaps.col, gaps.data
+
+
+def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarray]) -> Cells:
+    """Follow each side of each column out to its end, and on through every group that is real.
+
+    `predictors` and `groupings` are what the target adds to the evidence: see `RealGroups`.
+    """
+    rows, expansion = sample.rows, float(sample.expansion.max())
+    centre, spread, p = rows.schema.centre, rows.schema.spread, rows.schema.n_numeric
+    owners, columns, gaps = off_centre(rows.numeric, centre)
+    sides, sizes = columns + p * (gaps > 0), np.abs(gaps) / spread[columns]
+    edge, last = np.full(2 * p, CORE), np.zeros(2 * p)
+    judged = np.tile(np.bincount(columns, minlength=p) >= _FEWEST, 2)
+    np.maximum.at(last, sides[~judged[sides]], sizes[~judged[sides]])
+    edge[~judged] = GAP * np.maximum(last[~judged], CORE)
+    floors, cut_off = np.full(2 * p, CORE), np.zeros(2 * p, dtype=bool)
+    doubted = np.full(2 * p, np.inf)
+    evidence: RealGroups | None = None
+    for _ in range(_MAX_GROUPS):
+        used = slice(None) if judged.all() else judged[sides]
+        lines = (np.cumsum(judged) - 1)[sides[used]]
+        edge[judged], last[judged] = fit_tails(lines, sizes[used], floors[judged], expansion)
+        beyond = np.flatnonzero(sizes > edge[sides])
+        if not len(beyond):
+            break
+        evidence = evidence or RealGroups(
+            rows, owners[beyond], columns[beyond], predictors, groupings
+        )
+        beyond = beyond[judged[sides[beyond]]]
+        beyond, judged = beyond[np.lexsort((sizes[beyond], sides[beyond]))], np.zeros_like(judged)
+        for suspects in np.split(beyond, np.flatnonzero(np.diff(sides[beyond])) + 1):
+            if not len(suspects):
+                continue
+            side, own = sides[suspects[0]], sizes[suspects]
+            group = suspects[: np.append(own[1:] > GAP * own[:-1], True).argmax() + 1]
+            cut_off[side] = np.median(sizes[group]) > GAP * max(last[side], CORE / 2)
+            mode = sample.expansion[owners[group]].sum() > _MODE * sample.n_rows
+            if (mode and not cut_off[side]) or evidence.is_predicted(side % p, owners[group]):
+                judged[side] = True
+            elif evidence.fills_levels(side % p, owners[group]):
+                # The level's own coefficient serves it. Elsewhere such a value stays suspect.
+                judged[side], doubted[side] = True, min(doubted[side], edge[side])
+            if judged[side]:
+                floors[side], cut_off[side] = sizes[group[-1]] * 1.01, False
+        edge[judged] = floors[judged]
+        if not judged.any():
+            break
+    limit, edge = edge * np.where(cut_off, 1.0, GAP), np.minimum(edge, doubted)
+    straight = np.where(last > FAR, CORE, np.inf)
+    return Cells(centre, spread, *(spread * d.reshape(2, p) for d in (straight, edge, limit)))
+
+
+def measure(cells: Cells, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The prediction, and the reach towards the limits: for dense rows, in one sweep."""
+    schema, p = rows.schema, rows.schema.n_numeric
+    if theta.ndim > 1 or not is_dense(rows.numeric):
+        return rows.predict(theta), cells.reach(rows.numeric, cells.limit)
+    slopes, box = theta[:p] / schema.spread, cells.box(cells.limit)
+    eta, reach = kernels.product_and_reach(strided(rows.numeric), schema.shift, slopes, box)
+    return rows.completed(eta, theta), reach

@@ -1,0 +1,92 @@
+"""Whether far values are a real group, such as a city or a firm, or errors.
+
+The rest of a real group's rows is unusual too, in the way that goes with such values. The rest of
+a row with a wrong cell is ordinary, and predicts an ordinary value for that cell.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from dask_mom._optimize.quadratic import pseudo_inverse
+from dask_mom._schema.chunk import is_dense
+from dask_mom._schema.rows import Rows
+
+_ROWS, _MAX_WIDTH = 4096, 300  # of the regressions of each column on the others
+_EXTREME = 0.1  # the share of ordinary rows that may be predicted beyond a real group's median
+_SIGNIFICANCE = 0.003  # a table has many columns, and a wrong "real" lets an error in
+_FEWEST = 3  # rows that make a level's usual value known
+
+
+class RealGroups:
+    """Evidence from sampled `rows`, of which the cells at (`owners`, `columns`) are suspect.
+
+    `predictors`, of shape (n, m), are further columns on a robust scale. `groupings` each number
+    the rows' groups, as the levels of a column do.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        owners: np.ndarray,
+        columns: np.ndarray,
+        predictors: np.ndarray,
+        groupings: list[np.ndarray],
+    ) -> None:
+        self.rows, self.suspects, self.predictors = rows, (owners, columns), predictors
+        self.groupings = [*map(rows.level_numbers, range(len(rows.slots))), *groupings]
+
+    def fills_levels(self, column: int, group: np.ndarray) -> bool:
+        """Whether some of the rows at `group` lie in a level that is mostly as far out as they."""
+        x, schema = self.rows.numeric, self.rows.schema
+        gaps = self._gaps(column)
+        alike, groupings = gaps / np.median(gaps[group]) > 0.5, self.groupings
+        if is_dense(x) and len(marks := np.flatnonzero(schema.indicator)):
+            marks = marks[(x[group][:, marks] != schema.centre[marks]).sum(axis=0) >= _FEWEST]
+            groupings = [*groupings, *((x[:, j] != schema.centre[j]).astype(np.intp) for j in marks)]
+        for levels in groupings:
+            counts = np.bincount(levels)
+            filled = (2 * np.bincount(levels, alike) > counts) & (counts >= _FEWEST)
+            if filled[levels[group]].mean() > _EXTREME:
+                return True
+        return False
+
+    def _gaps(self, column: int) -> np.ndarray:
+        x = self.rows.numeric
+        values = x[:, column] if is_dense(x) else x[:, [column]].toarray()[:, 0]
+        return values - self.rows.schema.centre[column]
+
+    def is_predicted(self, column: int, group: np.ndarray) -> bool:
+        """Whether the rest of these rows predicts extreme values, by Fisher's combined test."""
+        from scipy.special import gammaincc
+
+        if self._regression is None:
+            return False
+        design, ordinary, precision = self._regression
+        slopes = -np.sign(self._gaps(column)[group[0]]) * precision[column]
+        slopes[column] = 0.0
+        usual, group = np.sort(ordinary @ slopes), group[:: -(-len(group) // 100)]
+        beyond = 1 - np.searchsorted(usual, design[group] @ slopes) / (len(usual) + 1)
+        surprise = gammaincc(len(group), -np.log(beyond).sum())
+        return bool(np.median(beyond) < _EXTREME and surprise < _SIGNIFICANCE)
+
+    @cached_property
+    def _regression(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """All rows on a logarithmic scale, the ordinary ones, and those rows' precision matrix.
+
+        A suspect cell predicts nothing, or a row that is wrong throughout would vouch for itself.
+        """
+        rows, schema = self.rows, self.rows.schema
+        ordinary = np.setdiff1d(np.arange(len(rows)), self.suspects[0])[:_ROWS]
+        if schema.n_numeric > min(_MAX_WIDTH, len(ordinary) / 5):
+            return None
+        values = ((rows.densified().numeric - schema.centre) / schema.spread).clip(-1e30, 1e30)
+        values[self.suspects] = 0.0
+        design = np.arcsinh(
+            np.hstack([values, self.predictors.clip(-1e30, 1e30)], dtype=np.float32)
+        )
+        centred = design[ordinary] - design[ordinary].mean(axis=0, dtype=np.float64)
+        gram = centred.T @ centred
+        return design, design[ordinary], pseudo_inverse(gram + 1e-3 * np.diag(np.diag(gram)))

@@ -1,0 +1,117 @@
+"""The judge: a verdict on each row that depends on no other row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dask_mom._judge.cells import Cells, measure
+from dask_mom._schema.rows import Rows
+from dask_mom._schema.schema import Schema
+
+
+class Doubt(NamedTuple):
+    """Why the reference's prediction for a far row may be off, with nothing wrong in the row."""
+
+    bend: np.ndarray | float = 0.0  # the part of it that a long tail need not bear out
+    error: np.ndarray | float = 0.0  # its standard error, in scales of the residuals
+
+
+class Target(Protocol):
+    """What good targets look like around the reference's predictions."""
+
+    @property
+    def threshold(self) -> float:
+        """Where their scores end."""
+
+    @property
+    def scale(self) -> float:
+        """The size of a typical residual."""
+
+    def scales(self, rows: Rows, eta: np.ndarray) -> np.ndarray:
+        """That of each row's."""
+
+    def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
+        """In standard deviations; higher is worse. Doubt can only lower it."""
+
+    def is_unusual(self, score: np.ndarray) -> np.ndarray:
+        """Where a model with a light tail would have flagged the row."""
+
+    def tells(self, rows: Rows, eta: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        """Whether a target that fits `eta` shows that this `effect` of one cell is real."""
+
+    def explains(self, rows: Rows, eta: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        """Whether this `effect` of one cell is what makes the target misfit."""
+
+    def expected(self, rows: Rows, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The change of a cell, in its deviations, that the target asks for. `slopes` are the
+        cell's effect per deviation."""
+
+
+class Scores(NamedTuple):
+    score: np.ndarray  # the row is wrong above the threshold
+    target: np.ndarray  # the target's own score
+    eta: np.ndarray  # the reference's prediction
+    reach: np.ndarray  # towards the cells' limits
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A row is wrong if its target is, or if it has a wrong cell that the target does not vouch
+    for."""
+
+    schema: Schema
+    theta: np.ndarray  # the reference fit
+    cells: Cells
+    target: Target
+    known: np.ndarray  # (p,) the distance at which a slope's error is one scale of the residuals
+    vouches: bool  # whether a target that fits clears a wrong-looking cell
+    margin: float = 1.0  # with no target, cells are judged at their limits over this
+
+    @property
+    def threshold(self) -> float:
+        return self.target.threshold
+
+    @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
+    def kept(self, rows: Rows) -> np.ndarray:
+        """Where `scores` is within the threshold. Most rows pass without a closer look."""
+        eta, reach = measure(self.cells, rows, self.theta)
+        fits = self.target.score(rows, eta, Doubt()) <= self.threshold
+        kept = fits & (reach <= 1)
+        doubtful = np.flatnonzero(~kept & ((reach <= 1) | self.vouches))
+        if len(doubtful):
+            found = self._scores(rows.take(doubtful), eta[doubtful], reach[doubtful])
+            kept[doubtful] = found.score <= self.threshold
+        return kept
+
+    @np.errstate(all="ignore")
+    def scores(self, rows: Rows) -> Scores:
+        eta, reach = measure(self.cells, rows, self.theta)
+        if len(rows.target):
+            return self._scores(rows, eta, reach)
+        return Scores(reach * self.margin * self.threshold, np.zeros(len(rows)), eta, reach)
+
+    def effects(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
+        """What each row's cell in its entry of `columns` adds to the reference's prediction."""
+        sizes = self.cells.gaps(rows.numeric, columns) / self.schema.spread[columns]
+        return (self.theta[columns].T * sizes).T
+
+    def _scores(self, rows: Rows, eta: np.ndarray, reach: np.ndarray) -> Scores:
+        own = self.target.score(rows, eta, doubt_of(rows, self.theta, self.cells, self.known))
+        own[np.isnan(own)] = np.inf
+        wrong = reach > 1
+        if self.vouches and len(fitting := np.flatnonzero(wrong & (own <= self.threshold))):
+            far = rows.take(fitting)
+            effects = self.effects(far, self.cells.worst(far.numeric, self.cells.limit)[1])
+            wrong[fitting] = ~self.target.tells(far, eta[fitting], effects)
+        return Scores(
+            np.maximum(own, np.where(wrong, reach * self.threshold, 0.0)), own, eta, reach
+        )
+
+
+def doubt_of(rows: Rows, theta: np.ndarray, cells: Cells, known: np.ndarray) -> Doubt:
+    slopes = (theta[: rows.schema.n_numeric].T / rows.schema.spread).T
+    error = np.minimum(cells.reach(rows.numeric, known), 1e100)
+    return Doubt(cells.extrapolation(rows.numeric, slopes), error)

@@ -1,0 +1,152 @@
+"""Which numeric targets are wrong: those beyond the tail of the residuals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dask_mom._families.base import robust_scale
+from dask_mom._judge.cells import learn_cells
+from dask_mom._judge.judge import Doubt, Judge, doubt_of
+from dask_mom._judge.reference import fit_reference
+from dask_mom._judge.spread import Spread, learn_spread
+from dask_mom._judge.tails import CORE, GAP, fit_tails
+from dask_mom._schema.rows import Rows
+from dask_mom._schema.sample import Sample
+
+GAUSSIAN_LIMIT = 4.5  # deviations that Gaussian noise exceeds in 7 rows of a million
+_TELLING = 10.0  # scales by which a cell must move the prediction for the target to vouch for it
+_TIED = 0.1  # a value that this share of the targets hold is a mass of its own, such as "no claim"
+_RESOLUTION = 1e-6  # the least scale, beside the target's spread: float32 keeps no more
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Implements `Target`."""
+
+    spread: Spread
+    limits: tuple[float, float]  # for negative and for positive residuals, in scales
+    tie: float = np.nan  # a value that is never wrong
+    span: tuple[float, float] = (-np.inf, np.inf)  # of ordinary targets; others get no doubt
+
+    @property
+    def threshold(self) -> float:
+        return max(self.limits)
+
+    @property
+    def scale(self) -> float:
+        return self.spread.scale
+
+    def scales(self, rows: Rows, eta: np.ndarray) -> np.ndarray:
+        return self.spread.at(rows, eta)
+
+    def standardised(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
+        """The signed distance from the nearest prediction that `doubt` allows, in scales."""
+        residual = rows.target - eta
+        if np.ndim(doubt.bend):
+            bend = doubt.bend * ((self.span[0] <= rows.target) & (rows.target <= self.span[1]))
+            residual -= np.clip(residual, np.minimum(-bend, 0), np.maximum(-bend, 0))
+        return residual / (self.spread.at(rows, eta) * np.sqrt(1 + doubt.error**2))
+
+    def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
+        residual = self.standardised(rows, eta, doubt)
+        score = np.abs(residual)
+        # Past the Gaussian range the side with the lighter tail catches up, so one threshold serves.
+        start = min(GAUSSIAN_LIMIT, *self.limits)
+        far = np.flatnonzero(score > start)
+        limit = np.where(residual[far] < 0, *self.limits)
+        share = np.minimum((score[far] - start) / np.maximum(limit - start, 1e-300), 1.0)
+        score[far] += (self.threshold - limit) * share
+        score[far[rows.target[far] == self.tie]] = start
+        return score
+
+    def is_unusual(self, score: np.ndarray) -> np.ndarray:
+        return score > GAUSSIAN_LIMIT
+
+    def tells(self, rows: Rows, eta: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        return (np.abs(effect) > _TELLING * self.spread.at(rows, eta)) & self._borne_out(
+            rows, eta, effect
+        )
+
+    def _borne_out(self, rows: Rows, eta: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        return np.abs(rows.target - eta) < np.abs(effect) / 2
+
+    def explains(self, rows: Rows, eta: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        return np.abs(rows.target - eta + effect) < np.abs(rows.target - eta) / 2
+
+    def expected(self, rows: Rows, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return (rows.target - eta) * slopes / (slopes**2 + self.spread.at(rows, eta) ** 2)
+
+
+def judge_numbers(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
+    """Learn the judge of a numeric target. The `handed` models compete to be its reference."""
+    rows, y, expansion = sample.rows, sample.rows.target, float(sample.expansion.max())
+    middle = float(np.median(y))
+    unit = robust_scale(y - middle)
+    cells = learn_cells(sample, ((y - middle) / unit)[:, None], [])
+    suspect, wrong = (cells.reach(rows.numeric, box) > 1 for box in (cells.edge, cells.limit))
+    tie = _tie(y[: sample.n_uniform][~suspect[: sample.n_uniform]], y[~suspect])
+    used = ~wrong & (y != tie)
+    if used.sum() < 3:
+        used = np.ones(len(y), dtype=bool)
+    some, y = rows.take(used), y[used]
+    span = _span(y, expansion)
+    suspect = suspect[used] | (y < span[0]) | (y > span[1])
+    suspect &= suspect.mean() < 0.9
+    floor = _least_scale(y[~suspect], tie)
+    theta, eta, scale, fitted = fit_reference(some, suspect, floor, seed, handed)
+    known = rows.schema.spread * np.sqrt(_centred_squares(some, fitted) + 1)
+    target = Residuals(learn_spread(some, eta, suspect, scale, floor), (CORE, CORE), tie, span)
+    z = np.nan_to_num(
+        target.standardised(some, eta, doubt_of(some, theta, cells, known)), nan=np.inf
+    )
+    tails = fit_tails((z > 0).astype(np.intp), np.abs(z), np.full(2, CORE), expansion)
+    below, above = np.maximum(tails.limit, GAUSSIAN_LIMIT - 0.5).tolist()
+    judge = Judge(rows.schema, theta, cells, replace(target, limits=(below, above)), known, True)
+    # Among many wrong cells some fit by luck, and would pin the fit with their leverage.
+    lucky = wrong.sum() > GAP**2 and judge.kept(rows.take(wrong)).mean() < 0.5
+    return replace(judge, vouches=not lucky)
+
+
+def _span(y: np.ndarray, expansion: float) -> tuple[float, float]:
+    """Where the target's own tails end, whatever the features say."""
+    middle = float(np.median(y))
+    gaps = y[y != middle] - middle
+    if not len(gaps):
+        return -np.inf, np.inf
+    unit = robust_scale(gaps)
+    below, above = fit_tails(1 * (gaps > 0), np.abs(gaps) / unit, np.full(2, CORE), expansion).limit
+    return middle - unit * below, middle + unit * above
+
+
+def _centred_squares(rows: Rows, weights: np.ndarray) -> np.ndarray:
+    return rows.take(weights > 0).squares(weights[weights > 0])[: rows.schema.n_numeric]
+
+
+def _tie(uniform: np.ndarray, sampled: np.ndarray) -> float:
+    """The value that many targets hold, unless it looks like a code; NaN if there is none."""
+    if not len(uniform):
+        return np.nan
+    values, counts = np.unique(uniform, return_counts=True)
+    mode, share = float(values[counts.argmax()]), counts.max() / len(uniform)
+    others = sampled[sampled != mode]
+    if share < _TIED or counts.max() < 3 or len(others) < 3:
+        return np.nan
+    low, middle, high = np.quantile(others, [0.1, 0.5, 0.9])
+    return mode if share > 0.5 or abs(mode - middle) <= GAP * (high - low) else np.nan
+
+
+def _least_scale(y: np.ndarray, tie: float) -> float:
+    """Half a step of a discrete target, or half the way from its tie; otherwise the size of rounding errors."""
+    values, counts = np.unique(y, return_counts=True)
+    common = counts >= max(3, len(y) / 100)
+    step = (
+        np.diff(values[common]).min()
+        if common.sum() > 1 and counts[common].sum() > len(y) / 2
+        else 0.0
+    )
+    middle = float(np.median(y))
+    spread = robust_scale(y - middle) if len(values) > 1 else 0.0
+    step = np.fmax(step, np.median(np.abs(y - tie)))
+    return float(max(step / 2, _RESOLUTION * spread, 1e-13 * abs(middle)) or _RESOLUTION)

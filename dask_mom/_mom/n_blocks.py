@@ -1,0 +1,54 @@
+"""``n_blocks="auto"``: the judge counts the gross rows, and so the blocks that are needed."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from dask_mom._blocks import draw_blocks
+from dask_mom._fit.problem import Problem
+from dask_mom._judge.judge import Judge
+from dask_mom._mom.settings import RoundSettings, most_blocks
+from dask_mom._schema.rows import Rows
+
+_FEWEST_BLOCKS = 11  # outvotes a few bad blocks that the judge has missed
+_SMALLEST_CLEAN_BLOCK = 10
+_DIRTY_BLOCKS = 0.25  # the share that may hold a gross row: K is then about 4 times their number
+_GROWTH = 1.2  # between the numbers of blocks that are tried
+_MINORITY_ROWS = 2  # in an average block, outside the commonest class
+
+
+def choose_n_blocks(problem: Problem, settings: RoundSettings) -> int:
+    """The fewest blocks of which most are clean. One pass counts each chunk's gross rows."""
+    counts = problem.data.counts
+    gross = np.array(problem.data.reduce(partial(_count_gross, problem.judge), stage="blocks"))
+    most = min(most_blocks(settings, counts), _most_for_classes(problem))
+    # With more blocks than chunks, a step visits one chunk and its blocks are new every time.
+    fewest = max(_FEWEST_BLOCKS, 2 * len(counts) + 1 if settings.shuffle == "within" else 0)
+    n_blocks = max(1, min(fewest, int(counts.sum()) // _SMALLEST_CLEAN_BLOCK))
+    allowed = _DIRTY_BLOCKS * (1.0 - settings.band)
+    while n_blocks < most and _dirty_share(counts, gross, n_blocks, settings.shuffle) > allowed:
+        n_blocks = int(n_blocks * _GROWTH) + 1
+    return min(n_blocks, most)
+
+
+def _most_for_classes(problem: Problem) -> int:
+    """A median block that holds one class alone would learn nothing of the others."""
+    share = problem.family.rarest_share(problem.sample.rows.target, problem.sample.expansion)
+    n_rows = int(problem.data.counts.sum())
+    return n_rows if share == 1 else max(1, int(n_rows * share / _MINORITY_ROWS))
+
+
+def _count_gross(judge: Judge, rows: Rows) -> list[int]:
+    """A heavy tail is no error, but spoils a block's mean just as well."""
+    found = judge.scores(rows)
+    return [int(np.sum((found.score > judge.threshold) | judge.target.is_unusual(found.target)))]
+
+
+def _dirty_share(counts: np.ndarray, gross: np.ndarray, n_blocks: int, shuffle: str) -> float:
+    """The expected share of blocks with a gross row, where those are scattered in their chunks."""
+    partition = draw_blocks(counts, n_blocks, "global" if shuffle == "global" else "within", 0)
+    rows, blocks = partition.group_rows, np.diff(partition.edges)
+    clean = (1.0 - np.bincount(partition.groups, gross) / rows) ** (rows / blocks)
+    return float(1.0 - np.average(clean, weights=blocks))

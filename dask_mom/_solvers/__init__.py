@@ -1,1 +1,0 @@
-"""The mathematics, written against `Data.reduce` and the sample."""

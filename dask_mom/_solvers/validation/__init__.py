@@ -1,1 +1,0 @@
-"""MOM cross-validation: folds that are never gathered, and fits that share their passes."""

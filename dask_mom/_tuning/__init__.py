@@ -1,0 +1,1 @@
+"""Cross-validation: folds that are never gathered, and fits that share their passes."""
