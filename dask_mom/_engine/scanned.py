@@ -23,6 +23,7 @@ from dask_mom._kernels.census import compile_for_scan
 from dask_mom._schema.draw import Sampling
 from dask_mom._schema.learn import ClassWeight, better_sampling, check_rows, learn
 from dask_mom._schema.rows import Rows
+from dask_mom._schema.schema import Schema
 from dask_mom._schema.survey import Observer, Survey, Surveyor
 
 T = TypeVar("T")
@@ -37,18 +38,22 @@ def scanned(
     fit_intercept: bool = True,
     class_weight: ClassWeight = None,
     keep: bool = True,
+    schema: Schema | None = None,
     keys: bool = False,
     observer: Observer | None = None,
 ) -> Iterator[ScannedTable]:
     """Scan `source`, and keep its chunks at hand until the context ends.
 
-    With ``keep=False`` there is a schema and a sample, and no further pass. `keys` admits string
-    columns of IDs. What `observer` gathers on the way is the table's `observed`.
+    With ``keep=False`` there is a schema and a sample, and no further pass. A fitted model's
+    `schema` is used in place of a new one. `keys` admits string columns of IDs. What `observer`
+    gathers on the way is the table's `observed`.
 
     BLAS has one thread meanwhile, on the driver too: its rounding depends on the thread count.
     """
     with Session(source, keep=keep) as session, single_threaded_blas():
-        table = ScannedTable(session, missing, seed, fit_intercept, class_weight, keys, observer)
+        table = ScannedTable(
+            session, missing, seed, fit_intercept, class_weight, schema, keys, observer
+        )
         yield table
         for step in table.after_fit:
             step(table)
@@ -64,6 +69,7 @@ class ScannedTable:
         seed: int,
         fit_intercept: bool,
         class_weight: ClassWeight,
+        schema: Schema | None = None,
         keys: bool = False,
         observer: Observer | None = None,
     ) -> None:
@@ -85,7 +91,7 @@ class ScannedTable:
             drawn = sampling.thin(survey.drawn, survey.tally)
             self.n_passes += 1
         self.schema, self.sample = learn(
-            survey, drawn, sampling, layout, fit_intercept, class_weight
+            survey, drawn, sampling, layout, fit_intercept, class_weight, schema
         )
         self.tally = survey.tally
         self.n_rows, self.n_dropped = survey.tally.n_rows, survey.tally.n_dropped

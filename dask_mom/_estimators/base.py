@@ -24,6 +24,7 @@ from dask_mom._findings.baseline import (
     learn_baseline,
     with_residuals,
 )
+from dask_mom._fit.predict import per_row
 from dask_mom._io.open import open_source
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
@@ -31,7 +32,6 @@ from dask_mom._schema.missing import describe_missing
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 from dask_mom._screening.screener import Screener
-from dask_mom._solvers.predict import per_row
 
 Features = Sequence[str | int] | None
 _MANY_DROPPED = 0.3  # of the rows

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from dask_mom._fit.predict import warn_of_new_levels
 from dask_mom._io.beside import beside
 from dask_mom._schema.chunk import Chunk, Coded
 from dask_mom._schema.missing import count_missing, missing_error, usable
@@ -22,16 +23,15 @@ from dask_mom._screening.judge import (
     column_names,
     new_levels,
 )
-from dask_mom._solvers.predict import warn_of_new_levels
 
 if TYPE_CHECKING:
     import pandas as pd
 
 #: An ID column may bear none of these names. Where it bears that of another result, that gives way.
 RESERVED = ("score", "is_outlier", "reason", "column", "residual", "leverage", "source", "row")
-COLUMNS = (*RESERVED, "value", "expected")
+COLUMNS = (*RESERVED, "weight", "value", "expected")
 _BLANK = Verdicts(
-    *map(np.array, (np.nan, np.int8(MISSING), np.int32(NO_COLUMN), np.nan, np.nan, np.nan))
+    *map(np.array, (np.nan, np.int8(MISSING), np.int32(NO_COLUMN), np.nan, np.nan, 0.0, np.nan))
 )
 
 
@@ -117,6 +117,7 @@ class Screener:
             "leverage": verdicts.leverage,
             "source": coded(np.zeros(len(rows), np.int8), [chunk.source]),
             "row": chunk.first_row + rows,
+            "weight": verdicts.weight,
             "value": pa.array(blamed, from_pandas=True),
             "expected": pa.array(verdicts.expected, from_pandas=True),
         }
@@ -157,6 +158,7 @@ class Screener:
             "leverage": verdicts.leverage,
             "source": coded(np.zeros(len(rows), np.int8), source, validate=False),
             "row": rows,
+            "weight": verdicts.weight,
             "value": blamed,
             "expected": verdicts.expected,
         }
