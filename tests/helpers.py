@@ -10,7 +10,7 @@ from distributed import LocalCluster
 
 from dask_mom._engine.scanned import scanned
 from dask_mom._io.open import open_source
-from dask_mom._families import CLASSIFICATION_LOSSES
+from dask_mom._families import CLASSIFICATION
 from dask_mom._penalties import ElasticNet
 from dask_mom._fit.problem import Problem
 
@@ -69,7 +69,7 @@ def make_problem(
     **fields,
 ):
     """A solver's `Problem`. `scan` holds options for `scanned`, and `fields` for `Problem`."""
-    source = open_source(X, y, sample_weight, classes=loss in CLASSIFICATION_LOSSES)
+    source = open_source(X, y, sample_weight, classes=loss in CLASSIFICATION)
     with scanned(source, seed=seed, **(scan or {})) as table:
         units = np.append(np.ones(table.schema.width - 1), 0.0)
         penalty = ElasticNet.of(alpha, l1_ratio, units)
