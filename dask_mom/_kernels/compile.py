@@ -1,6 +1,10 @@
 """How kernels are compiled, and how they are handed a matrix."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -19,16 +23,26 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the code on disk where a cache folder is writable.
 
     Send workers a module-level Python function that calls the kernel, never the kernel: a pickled
-    kernel loses its disk cache. Numba checks a kernel's own file alone for changes, so clear
-    ``__pycache__`` after editing one that others call.
+    kernel loses its disk cache.
+
+    Numba checks a kernel's own file alone for changes, though its code includes the kernels that
+    it calls and the constants that it reads. It files the code under the function's qualified
+    name, so a digest of the whole folder is added to that name.
 
     Compiling leaves a process some 45 MB larger, which can pause a small worker for good. So the
     driver runs the default fit's kernels first, and workers that share its disk only load them.
     """
+    function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return numba.njit(**_OPTIONS)(function)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = [file.read_bytes() for file in sorted(folder.glob("*.py"))]
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
 class Strided(NamedTuple):
