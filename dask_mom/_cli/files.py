@@ -10,7 +10,7 @@ import click
 from dask_mom._cli.options import CSV, flag
 from dask_mom._io.csv_cells import CsvOptions
 from dask_mom._io.destination import check_output
-from dask_mom._io.listing import format_of
+from dask_mom._io.file_names import format_of
 from dask_mom._io.location import Location, public
 from dask_mom._io.table import Table, read_table
 
@@ -51,6 +51,7 @@ class Files:
             format=self._given["format"],
             storage_options=self.storage_options,
             csv_options=self._csv_options,
+            absent_chunks=self._given["absent_chunks"] or "warn",
         )
 
     def check_outputs(self, table: Table) -> None:

@@ -17,6 +17,7 @@ from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._io.location import public
 from dask_mom._io.plan import require
+from dask_mom._io.spelling import spelled
 from dask_mom._io.table import Table
 from dask_mom._model_files import load
 
@@ -52,10 +53,12 @@ def _task(given: Mapping[str, Any]) -> str:
 
 def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of the model's `fit`, once the table is known to have their columns."""
+    known = [*table.columns, *table._hidden]
     roles = [given["target"], given["weights"], given.get("id")]
-    excluded, features = given["exclude"] or [], given["features"]
-    asked = [*(name for name in roles if name is not None), *excluded]
-    require([*asked, *(features or ())], [*table.columns, *table._hidden], files.name)
+    excluded = spelled(given["exclude"] or [], known)
+    features = given["features"] and spelled(given["features"], known)
+    asked = [*spelled([name for name in roles if name is not None], known), *excluded]
+    require([*asked, *(features or ())], known, files.name)
     if features is not None:
         features = [name for name in features if name not in excluded]
     elif excluded or given.get("id") is not None:

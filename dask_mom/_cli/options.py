@@ -101,7 +101,13 @@ ROUNDS = _section(
 )
 INPUT = _section(
     "Input",
-    _option("--format", Choice(["parquet", "zarr", "csv"]), "Where DATA's ending does not tell."),
+    _option("--format", Choice(["parquet", "zarr", "csv", "delta"]), "Where DATA does not tell."),
+    _option(
+        "--absent-chunks",
+        Choice(["warn", "raise", "fill"]),
+        "What a zarr chunk that is not stored does; it reads as the fill value.",
+        "warn",
+    ),
     Option(
         ["--missing"],
         type=Choice(["drop", "raise"]),
@@ -118,12 +124,16 @@ INPUT = _section(
 )
 CSV = _section(
     "CSV",
-    _option("--sep", str, r"The separator; \t is a tab.", "a comma", metavar="C"),
+    _option("--sep", str, r"The separator; \t is a tab.", "the header's", metavar="C"),
     _option("--decimal", str, "The decimal mark.", "a point", metavar="C"),
     _option("--thousands", str, "The mark between thousands.", metavar="C"),
     _option("--encoding", str, "For instance cp1252 or utf-16.", "utf-8", metavar="NAME"),
     _option("--skip-rows", Number(whole=True), "The lines above the header.", 0),
-    _option("--na-values", Names(), "The cells that count as missing, besides blank ones."),
+    _option(
+        "--na-values",
+        Names(may_be_empty=True),
+        "The cells that count as missing, besides blank ones; '' for none.",
+    ),
     _option("--text-columns", Names(), "Columns whose numbers are labels."),
     _option("--date-format", str, "For instance %d/%m/%Y.", "ISO 8601", metavar="FORMAT"),
 )

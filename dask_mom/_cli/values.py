@@ -44,11 +44,14 @@ class Names(click.ParamType):
 
     name = "A,B"
 
+    def __init__(self, may_be_empty: bool = False) -> None:
+        self.may_be_empty = may_be_empty
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         names = [
             name for row in csv.reader(value.splitlines(), skipinitialspace=True) for name in row
         ]
-        if not (names and all(names)):
+        if not ((names or self.may_be_empty) and all(names)):
             self.fail(f"expected names with commas between them, not {value!r}.", param, ctx)
         return names
 

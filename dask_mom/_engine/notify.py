@@ -1,17 +1,5 @@
-"""Warnings from inside tasks."""
+"""Warnings from inside tasks, for the layers above the engine."""
 
-import contextlib
-import sys
-import warnings
+from dask_mom._io.notify import warn_user
 
-from dask_mom._errors import DataWarning
-
-
-def warn_user(message: str) -> None:
-    """Warn here and, from a worker, in the client's process as well."""
-    if distributed := sys.modules.get("distributed"):
-        with contextlib.suppress(ValueError):  # raised outside a worker
-            distributed.get_worker()
-            distributed.warn(message, DataWarning)
-            return
-    warnings.warn(message, DataWarning, stacklevel=2)
+__all__ = ["warn_user"]

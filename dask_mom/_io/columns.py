@@ -21,6 +21,7 @@ Column = Any
 #: "text" may hide numbers, whereas "levels" were declared as such; "empty" has nulls alone.
 Kind = Literal["float32", "number", "time", "text", "levels", "empty", "other"]
 
+LEVELS = pa.dictionary(pa.int32(), pa.string())
 COMPLEX = "Complex data not supported"
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*")
@@ -33,6 +34,18 @@ def is_text(dtype: pa.DataType) -> bool:
     return types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype)
 
 
+def _is_bytes(dtype: pa.DataType) -> bool:
+    tests = (types.is_binary, types.is_large_binary, types.is_binary_view)
+    return types.is_fixed_size_binary(dtype) or any(test(dtype) for test in tests)
+
+
+def without_views(dtype: pa.DataType) -> pa.DataType:
+    """The nearest type that all of Arrow's functions, and pandas, can work on."""
+    if types.is_string_view(dtype):
+        return pa.large_string()
+    return pa.large_binary() if types.is_binary_view(dtype) else dtype
+
+
 def kind_of(dtype: pa.DataType) -> Kind:
     if types.is_float32(dtype):
         return "float32"
@@ -43,7 +56,7 @@ def kind_of(dtype: pa.DataType) -> Kind:
         return "time"
     if types.is_dictionary(dtype):
         return "levels"
-    if is_text(dtype) or types.is_binary(dtype) or types.is_large_binary(dtype):
+    if is_text(dtype) or _is_bytes(dtype):
         return "text"
     return "empty" if types.is_null(dtype) else "other"
 
@@ -119,9 +132,10 @@ def refuse_numbers_as_text(column: Coded, name: str) -> None:
 
 
 def _whole(column: Column) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    plain = without_views(column.type)
+    return column if plain == column.type else column.cast(plain)
 
 
 def _values(column: pa.Array) -> np.ndarray:

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_mom._errors import DataError
+from dask_mom._io.columns import kind_of
+from dask_mom._io.notify import warn_user
 
 TIME = pa.timestamp("us")
 _NA_VALUES = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
@@ -30,7 +32,7 @@ _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 
 @dataclass(frozen=True)
 class CsvOptions:
-    sep: str | None = None  # a tab for .tsv and .tab, else a comma
+    sep: str | None = None  # a tab for .tsv and .tab, else the one in the header
     decimal: str = "."
     thousands: str | None = None
     encoding: str = "utf-8"
@@ -114,10 +116,11 @@ def _parse(cells: pa.Array, dtype: pa.DataType, options: CsvOptions) -> pa.Array
     if dtype == TIME:
         if options.date_format is not None:
             return pc.strptime(cells, options.date_format, "us").cast(TIME)
+        # Nanoseconds would end in the year 2262, so the digits for them are cut off.
+        cells = pc.replace_substring_regex(cells, r"(:\d\d\.\d{6})\d+", r"\1")
         zoned = pc.match_substring_regex(cells, _ZONE)
-        aware = pc.if_else(zoned, cells, None).cast(pa.timestamp("ns", "UTC"))
-        naive = pc.if_else(zoned, None, cells).cast(pa.timestamp("ns"))
-        return pc.coalesce(aware.cast(TIME, safe=False), naive.cast(TIME, safe=False))
+        aware = pc.if_else(zoned, cells, None).cast(pa.timestamp("us", "UTC"))
+        return pc.coalesce(aware.cast(TIME), pc.if_else(zoned, None, cells).cast(TIME))
     if dtype == pa.float64():
         if options.thousands is not None:
             group = (
@@ -135,7 +138,7 @@ def convert(
     cells: pa.Array, dtype: pa.DataType, options: CsvOptions, name: str, source: str, first_row: int
 ) -> pa.Array:
     """Raw cells as `dtype`, or an error that names the first cell that is not, and the remedy."""
-    plain = options.decimal == "." and not options.thousands and options.na_values is _NA_VALUES
+    plain = options.decimal == "." and not options.thousands and options.na_values == _NA_VALUES
     if plain and dtype == pa.float64():
         try:
             return cells.cast(dtype)  # most columns need no tidying
@@ -157,6 +160,19 @@ def convert(
         f"Column {name!r} of {source} holds {meant.get(dtype, 'numbers')}, but data row "
         f"{first_row + low + 1} has {value[:60]!r}. {_remedy(value, name, dtype, options)}"
     )
+
+
+def warn_of_lost_labels(
+    cells: pa.Array, dtype: pa.DataType, options: CsvOptions, name: str
+) -> None:
+    """Among labels, NA may be North America or Namibia. The user's own `na_values` are meant."""
+    if options.na_values == _NA_VALUES and kind_of(dtype) in ("text", "levels"):
+        distinct = pc.utf8_trim_whitespace(pc.unique(cells))
+        for label in distinct.filter(pc.is_in(distinct, pa.array(_NA_VALUES))).to_pylist():
+            warn_user(
+                f"Column {name!r} holds labels, and {label!r} there is read as a missing value. "
+                f"To keep it, set {option('na_values', '')}; to confirm it, list it there."
+            )
 
 
 def _remedy(value: str, name: str, dtype: pa.DataType, options: CsvOptions) -> str:

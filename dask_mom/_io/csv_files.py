@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,37 +13,52 @@ from pyarrow import csv
 
 from dask_mom._errors import DataError
 from dask_mom._io import hive
-from dask_mom._io.csv_cells import TIME, CsvOptions, convert, infer, option, tidy
+from dask_mom._io.columns import LEVELS
+from dask_mom._io.csv_cells import (
+    TIME,
+    CsvOptions,
+    convert,
+    infer,
+    option,
+    tidy,
+    warn_of_lost_labels,
+)
 from dask_mom._io.csv_header import DAMAGE, UNNAMED, Header, open_text, read_header, wrong_encoding
-from dask_mom._io.listing import Listing, for_each
+from dask_mom._io.listing import Listing
+from dask_mom._io.location import for_each
 from dask_mom._io.plan import Request, require
-from dask_mom._io.storage import Batch, Types
+from dask_mom._io.spelling import aligned, spelled
+from dask_mom._io.storage import Batch, Storage, Types
 
-# Arrow reads some tens of blocks ahead, and a block must hold whole rows.
-_BLOCK_BYTES, _LINES_PER_BLOCK = 2**20, 16
-_LEVELS = pa.dictionary(pa.int32(), pa.string())
+# Arrow reads some tens of blocks ahead, so they start small, but a block must hold whole rows.
+_BLOCK_BYTES = (2**20, 2**22, 2**24, 2**26)
 _BLANK = r"^\s*$"
 
 
-class CsvStorage:
+class CsvStorage(Storage):
     named = True
 
     def __init__(self, listing: Listing, options: Mapping[str, Any]) -> None:
         self._options = CsvOptions.of(options)
-        self._headers = for_each(partial(read_header, options=self._options), listing.files)
-        self._keys, self._key_types = listing.keys, hive.key_types(listing.keys)
-        names = dict.fromkeys(name for header in self._headers for name in header.names)
-        self.hidden = [name for name in names if name.startswith(UNNAMED)]
-        self.names = [name for name in names | self._key_types if name not in self.hidden]
-        self._key_types = {n: dtype for n, dtype in self._key_types.items() if n not in names}
-        require(self._options.text_columns, list(names), listing.files[0].name)
+        headers = for_each(partial(read_header, options=self._options), listing.files)
+        spellings = aligned(header.names for header in headers)
+        self._headers = [replace(h, names=own) for h, own in zip(headers, spellings, strict=True)]
+        stored = dict.fromkeys(name for own in spellings for name in own)
+        self._keys, keys = listing.keys, hive.key_types(listing.keys)
+        self._key_types = {name: dtype for name, dtype in keys.items() if name not in stored}
+        names, aside = [*stored, *self._key_types], listing.outer_keys - set(stored)
+        aside.update(name for name in stored if name.startswith(UNNAMED))
+        self.names = [name for name in names if name not in aside]
+        self.hidden = [name for name in names if name in aside]
+        self._text = spelled(self._options.text_columns, names)
+        require(self._text, names, listing.files[0].name)
 
     def types(self, names: Sequence[str], request: Request) -> dict[str, pa.DataType]:
         for header, keys in zip(self._headers, self._keys, strict=True):
             require(names, [*header.names, *keys], header.location.name)
-        given = dict.fromkeys(self._options.text_columns, _LEVELS) | self._key_types
+        given = self._key_types | dict.fromkeys(self._text, LEVELS)
         if request.like is not None:
-            given |= dict.fromkeys(request.like.coded, _LEVELS)
+            given |= dict.fromkeys(request.like.coded, LEVELS)
             given |= dict.fromkeys(request.like.timestamps, TIME)
         found = self._infer([name for name in names if name not in given])
         return {name: given.get(name) or _for_role(name, found[name], request) for name in names}
@@ -112,11 +127,35 @@ class CsvFile:
     def _column(self, block: pa.RecordBatch, name: str, done: int) -> pa.Array:
         if block.schema.get_field_index(name) < 0:
             return hive.key_column(self.keys[name], self.types[name], len(block))
+        warn_of_lost_labels(block[name], self.types[name], self.options, name)
         return convert(block[name], self.types[name], self.options, name, self.source, done)
 
 
 def _blocks(header: Header, options: CsvOptions) -> Any:
     """The file's cells as text, a block at a time, without its empty rows."""
+    done = 0
+    for size in _BLOCK_BYTES if header.has_rows else ():
+        seen = 0
+        try:
+            for block in _parsed(header, options, size):
+                seen += len(block)
+                if seen > done:
+                    yield _without_empty_rows(block[len(block) - (seen - done) :])
+                    done = seen
+            return
+        except _RowTooLong:
+            if size == _BLOCK_BYTES[-1]:
+                raise DataError(
+                    f"{header.location.name} has a quote that is never closed, or a row of more "
+                    f"than {size >> 20} MB, after data row {done:,}."
+                ) from None
+
+
+class _RowTooLong(DataError):
+    """For the size of block in use."""
+
+
+def _parsed(header: Header, options: CsvOptions, block_size: int) -> Iterator[pa.RecordBatch]:
     location, uneven = header.location, []
 
     def on_uneven(row: Any) -> str:
@@ -127,7 +166,7 @@ def _blocks(header: Header, options: CsvOptions) -> Any:
 
     reading = csv.ReadOptions(
         use_threads=False,
-        block_size=max(_BLOCK_BYTES, _LINES_PER_BLOCK * header.line_bytes),
+        block_size=block_size,
         skip_rows=header.n_lines,
         column_names=header.names,
         encoding=options.encoding,
@@ -136,18 +175,19 @@ def _blocks(header: Header, options: CsvOptions) -> Any:
         delimiter=header.sep, newlines_in_values=True, invalid_row_handler=on_uneven
     )
     as_text = csv.ConvertOptions(column_types=dict.fromkeys(header.names, pa.string()))
-    if not header.has_rows:
-        return
     with open_text(location) as stream, location.reading(*DAMAGE):
         try:
             for block in csv.open_csv(stream, reading, parsing, as_text):
                 _refuse_open_quote(block, header)
-                yield _without_empty_rows(block)
+                yield block
+            location.check_unchanged()
         except UnicodeError:
             raise wrong_encoding(location, options) from None
         except pa.ArrowInvalid as error:
             if "invalid UTF8" in str(error):
                 raise wrong_encoding(location, options) from None
+            if "block size" in str(error) or "larger than block" in str(error):
+                raise _RowTooLong from None
             if uneven:
                 raise _uneven_row(uneven[0], header) from None
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import csv
 import io
 import re
@@ -15,7 +16,7 @@ import pyarrow as pa
 
 from dask_mom._errors import DataError
 from dask_mom._io.csv_cells import CsvOptions, option
-from dask_mom._io.listing import endings, separator_of
+from dask_mom._io.file_names import endings, separator_of
 from dask_mom._io.location import Location
 from dask_mom._io.plan import refuse_repeats, refuse_width
 
@@ -23,6 +24,7 @@ DAMAGE = (pa.ArrowException, OSError, csv.Error)
 UNNAMED = "Unnamed: "
 _FIRST_READ = 2**16
 _LINES = 30
+_SNIFFED = 2**11  # characters; the time that sniffing takes grows with their square
 _LONGEST_HEAD = 2**26
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
@@ -34,7 +36,6 @@ class Header:
     names: list[str]
     sep: str
     n_lines: int  # up to the first row of data
-    line_bytes: int  # the longest of the first lines
     has_rows: bool
 
 
@@ -50,11 +51,10 @@ def wrong_encoding(location: Location, options: CsvOptions, guess: str = "cp1252
 
 
 def read_header(location: Location, options: CsvOptions) -> Header:
-    sep = options.sep or separator_of(location.name)
     with location.reading(*DAMAGE):
         lines = _first_lines(location, options)[options.skip_rows :]
-        reader = csv.reader(lines, delimiter=sep)
-        rows = [(reader.line_num, row) for row in islice(reader, _LINES) if "".join(row).strip()]
+    sep = options.sep or _separator(lines, location)
+    rows = _rows(lines, sep)
     if not rows:
         raise DataError(f"{location.name} is empty: it has no header.")
     _check_separator(lines, rows, sep, location)
@@ -63,8 +63,26 @@ def read_header(location: Location, options: CsvOptions) -> Header:
     names = [cell.strip() or f"{UNNAMED}{j}" for j, cell in enumerate(cells)]
     refuse_width(len(names))
     refuse_repeats(names, f"the header of {location.name}")
-    longest, has_rows = max(map(len, lines)), len(lines) > n_lines
-    return Header(location, names, sep, options.skip_rows + n_lines, longest, has_rows)
+    return Header(location, names, sep, options.skip_rows + n_lines, len(lines) > n_lines)
+
+
+def _separator(lines: list[str], location: Location) -> str:
+    """The header alone is asked, as the rows below may hold decimal commas and free text."""
+    header = next((line for line in lines if line.strip()), "")
+    if separator_of(location.name) == ",":
+        with contextlib.suppress(csv.Error):  # a single column has none
+            return csv.Sniffer().sniff(header[:_SNIFFED], _SEPARATORS).delimiter
+    return separator_of(location.name)
+
+
+def _rows(lines: list[str], sep: str) -> list[tuple[int, list[str]]]:
+    """The first rows that are not blank, each with the number of its last line."""
+    reader, rows = csv.reader(lines, delimiter=sep), []
+    with contextlib.suppress(csv.Error):  # a cell too long for this parser ends the preview
+        for row in islice(reader, _LINES):
+            if "".join(row).strip():
+                rows.append((reader.line_num, row))
+    return rows
 
 
 def _first_lines(location: Location, options: CsvOptions) -> list[str]:
@@ -97,10 +115,7 @@ def _check_separator(
 
     own = evenness([len(row) for _, row in rows])
     for other in _SEPARATORS.replace(sep, ""):
-        cut = islice(csv.reader(lines, delimiter=other), _LINES)
-        if evenness([len(row) for row in cut if "".join(row).strip()] or [0]) > max(
-            own, len(rows) / 2
-        ):
+        if evenness([len(row) for _, row in _rows(lines, other)] or [0]) > max(own, len(rows) / 2):
             raise DataError(
                 f"{location.name} seems to separate its columns with {other!r}, not {sep!r}. "
                 f"Set {option('sep', other)}."

@@ -16,13 +16,17 @@ from typing import Any
 from fsspec.utils import glob_translate
 
 from dask_mom._errors import DataError
-from dask_mom._io.listing import endings, format_of, visible
+from dask_mom._io.file_names import endings, format_of, visible
 from dask_mom._io.location import Location, PathLike
 
 #: The attribute of a zarr group that this package wrote; it holds the table's Arrow schema.
 OWN = "dask_mom"
 #: Marks a folder as this package's while a zarr group is being moved into it.
 UNFINISHED = ".dask_mom"
+#: Rows in a row group or a zarr chunk of an output.
+GROUP_ROWS = 2**18
+# File systems whose uploads stay invisible until committed. Renaming there is a copy, or fails.
+_TRANSACTIONAL = {"s3", "gs", "gcs", "abfs", "smb"}
 
 
 def locate_output(
@@ -111,13 +115,24 @@ def group_metadata(folder: Location) -> dict[str, Any]:
         return {}
 
 
+def _commits(file: Location) -> bool:
+    protocol = file.fs.protocol
+    return not _TRANSACTIONAL.isdisjoint([protocol] if isinstance(protocol, str) else protocol)
+
+
+def make_folder(beside: Location, path: str) -> None:
+    """An object store needs none, and would take the request as one to create a bucket."""
+    if not _commits(beside):
+        beside.fs.makedirs(path, exist_ok=True)
+
+
 @contextlib.contextmanager
 def replacing(file: Location, draft: Location) -> Iterator[Any]:
     """A stream whose bytes become `file` if the context ends well, and otherwise vanish.
 
-    A local file is written as `draft` and renamed. An upload is invisible until it is completed.
+    An upload is invisible until it is committed. Anywhere else, `draft` is written and renamed.
     """
-    if not file.local:
+    if _commits(file):
         stream = file.fs.open(file.path, "wb", autocommit=False)
         try:
             yield stream
@@ -129,15 +144,31 @@ def replacing(file: Location, draft: Location) -> Iterator[Any]:
             raise
         stream.commit()
         return
-    os.makedirs(os.path.dirname(file.path), exist_ok=True)
+    make_folder(file, file.path.rpartition("/")[0] or "/")
     try:
-        with open(draft.path, "wb") as stream:
+        with (_renaming_locally if file.local else _renaming)(file, draft) as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(file.path, draft.path)
-        os.replace(draft.path, file.path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft.path)
+    except BaseException:
+        with contextlib.suppress(Exception):  # must not hide the failure that led here
+            draft.fs.rm_file(draft.path)
+        raise
+
+
+@contextlib.contextmanager
+def _renaming(file: Location, draft: Location) -> Iterator[Any]:
+    with file.fs.open(draft.path, "wb") as stream:
+        yield stream
+    file.fs.mv(draft.path, file.path)
+    if file.fs.exists(draft.path):  # WebHDFS declines to rename onto a file, and raises nothing
+        raise FileExistsError("this file system does not replace a file; remove the old one first")
+
+
+@contextlib.contextmanager
+def _renaming_locally(file: Location, draft: Location) -> Iterator[Any]:
+    with open(draft.path, "wb") as stream:
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copymode(file.path, draft.path)
+    os.replace(draft.path, file.path)

@@ -43,6 +43,7 @@ def column_names(frame: Any) -> tuple[list[str], bool]:
 def plan_frame(frame: pd.DataFrame, request: Request) -> tuple[Layout, Plan]:
     """`frame` need only have the right dtypes, and some values in its object columns."""
     names, named = column_names(frame)
+    request = request.spelled_as(names)
     chosen = choose_features(names, named, request)
     dtypes = dict(zip(names, enumerate(frame.dtypes), strict=True))
     kinds = {name: _kind(frame, *dtypes[name], name) for name in chosen}

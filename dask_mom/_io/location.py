@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from dask_mom._errors import DataError
 
+T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 _USER = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
@@ -21,6 +23,9 @@ _SECRET_OPTION = re.compile("key|secret|token|pass|credential|auth|sas|connectio
 # A shorter value would blank out ordinary words.
 _SHORTEST_SECRET = 4
 _LONGEST_STEM = 200  # leaves room for an ending within a file name's 255 bytes
+_REMOTE_THREADS = 16
+# What file systems say of a file that changes when it is written.
+_VERSION_DETAILS = ("size", "mtime", "ETag", "etag")
 
 
 def public(url: PathLike) -> str:
@@ -40,6 +45,7 @@ class Location:
     path: str
     name: str
     secrets: tuple[str, ...] = field(default=())
+    stamp: Mapping[str, str] | None = None  # the file's version when it was listed
 
     @classmethod
     def of(cls, url: PathLike, storage_options: Mapping[str, Any] | None = None) -> Location:
@@ -58,9 +64,26 @@ class Location:
     def local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
+    @property
+    def web(self) -> bool:
+        return self.path.startswith(("http://", "https://"))
+
     def __truediv__(self, child: str) -> Location:
         path, name = (f"{parent.rstrip('/')}/{child}" for parent in (self.path, self.name))
-        return replace(self, path=path, name=name)
+        return replace(self, path=path, name=name, stamp=None)
+
+    def stamped(self, details: Mapping[str, Any]) -> Location:
+        """This file in the version that fsspec's `details` describe. No other will be opened."""
+        return replace(self, stamp=_version(details))
+
+    def check_unchanged(self, details: Mapping[str, Any] | None = None) -> None:
+        if self.stamp:
+            now = _version(details or self.fs.info(self.path))
+            if any(now.get(key, value) != value for key, value in self.stamp.items()):
+                raise self.changed()
+
+    def changed(self) -> DataError:
+        return DataError(f"{self.name} has changed since it was opened. Open the table again.")
 
     def sibling(self, ending: str) -> Location:
         """A hidden name beside this one, for unfinished work. Messages still name this one."""
@@ -115,7 +138,24 @@ class Location:
         import pyarrow as pa
 
         with self.reading():
-            return pa.OSFile(self.path) if self.local else pa.PythonFile(_Remote(self), "r")
+            if not self.local:
+                return pa.PythonFile(_Remote(self), "r")
+            self.check_unchanged()
+            return pa.OSFile(self.path)
+
+
+def for_each(function: Callable[[Location], T], files: Sequence[Location]) -> list[T]:
+    """Remote files are asked together, as each answer takes a round trip."""
+    if not files or files[0].local:
+        return [function(file) for file in files]
+    with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
+        return list(pool.map(function, files))
+
+
+def _version(details: Mapping[str, Any]) -> dict[str, str]:
+    """A listing and a request for one file may differ in whether they quote a tag."""
+    given = (key for key in _VERSION_DETAILS if details.get(key) is not None)
+    return {key: str(details[key]).strip('"') for key in given}
 
 
 class _Remote:
@@ -124,6 +164,7 @@ class _Remote:
     def __init__(self, location: Location) -> None:
         self._location = location
         self._file = location.fs.open(location.path, "rb", cache_type="none")
+        location.check_unchanged(getattr(self._file, "details", None))
 
     def read(self, size: int = -1) -> bytes:
         try:

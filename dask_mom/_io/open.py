@@ -12,6 +12,7 @@ from dask_mom._io import memory
 from dask_mom._io.plan import Request
 from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy, is_stored
 from dask_mom._io.source import Source
+from dask_mom._io.spelling import spelled
 from dask_mom._schema.chunk import Layout
 
 
@@ -56,7 +57,8 @@ def has_column(X: Any, name: str) -> bool:
     """Whether `X` is a frame or table with a column of this name."""
     X = _as_table(X)
     names = X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ())
-    return name in map(str, names)
+    names = list(map(str, names))
+    return spelled([name], names)[0] in names
 
 
 def _as_table(X: Any) -> Any:

@@ -41,7 +41,11 @@ def map_column(
         whole = results[0] if len(results) == 1 else np.concatenate(results)
         if source.kind == "numpy" or n_outputs is not None:
             return whole
-        return _series(whole, source.index, name)
+        series = _series(whole, source.index, name)
+        # scikit-learn's wrappers call this on what `predict` returns. A subclass would do as
+        # well, but Dask's and pandas' checks of a result's type would then fail.
+        object.__setattr__(series, "reshape", whole.reshape)
+        return series
     if source.kind in ("dask_array", "zarr") or n_outputs is not None:
         return _lazy_array(source, values, empty)
     return _lazy_series(source, values, _series(empty, _no_index(source), name))

@@ -13,118 +13,101 @@ import pyarrow.parquet as pq
 
 from dask_mom._errors import DataError
 from dask_mom._io import hive
-from dask_mom._io.columns import is_text, kind_of
-from dask_mom._io.listing import Listing, for_each
-from dask_mom._io.location import Location
-from dask_mom._io.plan import Request, refuse_repeats, require
-from dask_mom._io.storage import OVERSIZE, Batch, Types
+from dask_mom._io.columns import LEVELS, is_text, kind_of
+from dask_mom._io.listing import Listing
+from dask_mom._io.location import Location, for_each
+from dask_mom._io.parquet_footers import DAMAGE, Footer, open_parquet, read_footer, widen
+from dask_mom._io.plan import Request, is_unnamed_index, require
+from dask_mom._io.spelling import aligned
+from dask_mom._io.storage import OVERSIZE, Batch, Storage, Types
+from dask_mom._schema.chunk import Layout
 
-_DAMAGE = (pa.ArrowException, OSError)
-_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 # A huge row group is streamed through a buffer for each column, instead of being fetched whole.
 _LOCAL_BUFFER, _REMOTE_BUFFERS = 2**16, 2**25
 
 
 @dataclass(frozen=True)
 class _File:
-    """What the driver keeps of a footer."""
-
-    location: Location
-    types: dict[str, pa.DataType]
-    index: list[str]
-    sizes: list[int]
+    footer: Footer
+    stored: dict[str, str]  # from the table's spelling of a name to this file's
+    keys: hive.Keys
 
 
-class ParquetStorage:
+class ParquetStorage(Storage):
+    """Loose files, or those of a Delta table, whose schema then has the last word."""
+
     named = True
 
     def __init__(self, listing: Listing) -> None:
-        self._files = for_each(_describe, listing.files)
-        self._keys = listing.keys
-        self._key_types = hive.key_types(listing.keys)
-        self._stamp = uuid4().hex
-        names = dict.fromkeys(name for file in self._files for name in file.types)
-        index = {name for file in self._files for name in file.index}
-        self.names = [name for name in names | self._key_types if name not in index]
-        self.hidden = [n for n in names if n in index and not n.startswith(_UNNAMED_INDEX)]
+        footers = for_each(read_footer, listing.files)
+        self._schema, self._stamp = listing.schema, uuid4().hex
+        declared = [] if self._schema is None else self._schema.names
+        spelled = aligned((list(footer.types) for footer in footers), declared)
+        self._files = [
+            _File(footer, dict(zip(names, footer.types, strict=True)), keys)
+            for footer, names, keys in zip(footers, spelled, listing.keys, strict=True)
+        ]
+        self._categorical = set().union(*(footer.categorical for footer in footers))
+        self._labels = self._categorical.union(*(footer.text for footer in footers))
+        stored = dict.fromkeys(name for names in spelled for name in names)
+        keys = dict.fromkeys(name for own in listing.keys for name in own)
+        names = declared or list(stored | keys)
+        aside = (listing.outer_keys - set(stored)).union(*(footer.index for footer in footers))
+        aside.update(filter(is_unnamed_index, names))
+        self.names = [name for name in names if name not in aside]
+        self.hidden = [name for name in names if name in aside]
 
     def types(self, names: Sequence[str], request: Request) -> dict[str, pa.DataType]:
-        found: dict[str, dict[pa.DataType, list[_File]]] = {name: {} for name in names}
-        for file, keys in zip(self._files, self._keys, strict=True):
-            own = {name: self._key_types[name] for name in keys} | file.types
-            if not any(file.sizes) and len(self._files) > 1:
+        if self._schema is not None:
+            return self._declared_types(self._schema, names)
+        like = request.like or Layout(())  # a fitted model's columns are read as they were then
+        numeric = set(like.numeric)
+        types = self._stored_types(names, (self._labels - numeric).union(like.coded))
+        for name in self._categorical.intersection(names) - numeric:
+            if kind_of(types[name]) in ("number", "float32", "time"):
+                types[name] = pa.dictionary(pa.int32(), types[name])
+        return types
+
+    def _declared_types(self, schema: pa.Schema, names: Sequence[str]) -> dict[str, pa.DataType]:
+        keys = self._files[0].keys if self._files else ()
+        types = {name: schema.field(name).type for name in names}
+        return {n: LEVELS if n in keys and is_text(dtype) else dtype for n, dtype in types.items()}
+
+    def _stored_types(self, names: Sequence[str], labels: set[str]) -> dict[str, pa.DataType]:
+        key_types = hive.key_types([file.keys for file in self._files], labels)
+        found: dict[str, dict[pa.DataType, list[tuple[Footer, str]]]] = {name: {} for name in names}
+        for file in self._files:
+            if not any(file.footer.sizes) and len(self._files) > 1:
                 continue
-            require(names, list(own), file.location.name)
+            require(names, [*file.stored, *file.keys], file.footer.location.name)
             for name in names:
-                found[name].setdefault(own[name], []).append(file)
-        return {name: _widen(name, files) for name, files in found.items()}
+                own = file.stored.get(name, name)
+                dtype = file.footer.types[own] if name in file.stored else key_types[name]
+                found[name].setdefault(dtype, []).append((file.footer, own))
+        return {name: widen(name, holders) for name, holders in found.items()}
 
     def units(self, types: Types, numeric: Sequence[str], step: int) -> list[RowGroup]:
         units = []
         text = [name for name, dtype in types.items() if is_text(dtype)]
-        everything = list(types)
-        for file, keys in zip(self._files, self._keys, strict=True):
-            folders = {n: (keys[n], types[n]) for n in keys if n in types and n not in file.types}
-            stored = [name for name in types if name not in folders] if folders else everything
-            footer, first = _Footer(file.location, self._stamp), 0
-            for number, size in enumerate(file.sizes):
+        stored: dict[str, str] = {}
+        for file in self._files:
+            own = {name: file.stored[name] for name in types if name in file.stored}
+            if self._schema is not None:  # there the log's partition values count, not a file's
+                own = {name: own[name] for name in own if name not in file.keys}
+            stored = stored if own == stored else own  # shared, so that it is pickled once
+            # A file older than one of its Delta table's columns holds nulls there.
+            constants = {n: (file.keys.get(n), types[n]) for n in types if n not in stored}
+            footer, first = _Metadata(file.footer.location, self._stamp), 0
+            for number, size in enumerate(file.footer.sizes):
                 if size:
-                    units.append(RowGroup(footer, number, first, size, stored, text, folders, step))
+                    unit = RowGroup(footer, number, first, size, stored, text, constants, step)
+                    units.append(unit)
                 first += size
         return units
 
 
-def _describe(location: Location) -> _File:
-    with location.open() as stream, location.reading(*_DAMAGE):
-        file = pq.ParquetFile(stream)
-        schema, metadata = file.schema_arrow, file.metadata
-        sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
-    refuse_repeats(schema.names, location.name)
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    types = dict(zip(schema.names, schema.types, strict=True))
-    return _File(location, types, [name for name in index if isinstance(name, str)], sizes)
-
-
-def _widen(name: str, files: dict[pa.DataType, list[_File]]) -> pa.DataType:
-    """One type for a column that files store differently. An all-null column has no say."""
-    common = _common(list(files))
-    if common is None:
-        filled = {
-            dtype: holder
-            for dtype, group in files.items()
-            if (holder := next((file for file in group if _has_values(file, name)), None))
-        }
-        common = _common(list(filled))
-        if common is None:
-            where = ", but ".join(f"{t} in {file.location.name}" for t, file in filled.items())
-            raise DataError(f"Column {name!r} is {where}. Give it one type in all files.")
-    return common
-
-
-def _common(dtypes: list[pa.DataType]) -> pa.DataType | None:
-    dtypes = [dtype for dtype in dtypes if not pa.types.is_null(dtype)]
-    if len(dtypes) <= 1:
-        return dtypes[0] if dtypes else pa.null()
-    kinds = set(map(kind_of, dtypes))
-    if kinds <= {"text", "levels"}:
-        return pa.dictionary(pa.int32(), pa.string()) if "levels" in kinds else pa.large_string()
-    if kinds <= {"number", "float32"}:
-        return pa.int64() if all(map(pa.types.is_integer, dtypes)) else pa.float64()
-    if all(pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) for dtype in dtypes):
-        return pa.timestamp("us")
-    return pa.duration("us") if all(map(pa.types.is_duration, dtypes)) else None
-
-
-def _has_values(file: _File, name: str) -> bool:
-    if name not in file.types:
-        return True
-    with file.location.open() as stream, file.location.reading(*_DAMAGE):
-        batches = pq.ParquetFile(stream, pre_buffer=False).iter_batches(columns=[name])
-        return any(batch[0].null_count < len(batch) for batch in batches)
-
-
 @dataclass(frozen=True, eq=False)
-class _Footer:
+class _Metadata:
     """Names a file's metadata as of one `read_table` call, so a rewritten file is read afresh."""
 
     location: Location
@@ -138,21 +121,21 @@ class _Footer:
 
 
 @lru_cache(maxsize=4)
-def _metadata(footer: _Footer) -> pq.FileMetaData:
+def _metadata(footer: _Metadata) -> pq.FileMetaData:
     """A footer grows with its file: parsing it for each row group would take quadratic time."""
     with footer.location.open() as stream:
-        return pq.ParquetFile(stream).metadata
+        return open_parquet(stream).metadata
 
 
 @dataclass(frozen=True, repr=False)
 class RowGroup:
-    footer: _Footer
+    footer: _Metadata
     number: int
     first_row: int
     n_rows: int
-    stored: list[str]
+    stored: dict[str, str]  # each name, and the file's spelling of it
     text: list[str]  # read as dictionaries, which is how parquet stores them
-    folders: dict[str, tuple[str | None, pa.DataType]]
+    constants: dict[str, tuple[str | None, pa.DataType]]
     step: int
 
     @property
@@ -161,7 +144,7 @@ class RowGroup:
 
     def batches(self) -> Iterator[Batch]:
         location = self.footer.location
-        with location.open() as stream, location.reading(*_DAMAGE):
+        with location.open() as stream, location.reading(*DAMAGE):
             if self.n_rows > OVERSIZE * self.step:
                 yield from self._pieces(stream)
             elif location.local:
@@ -170,7 +153,8 @@ class RowGroup:
                 yield self._batch(self.n_rows, partial(self._column, self._open(stream)))
             else:
                 file = self._open(stream, pre_buffer=True)
-                table = file.read_row_group(self.number, self.stored, use_threads=False)
+                names = list(self.stored.values())
+                table = file.read_row_group(self.number, names, use_threads=False)
                 yield self._batch(self.n_rows, table.column)
 
     def _open(self, stream: Any, pre_buffer: bool = False, buffer_size: int = 0) -> pq.ParquetFile:
@@ -178,18 +162,18 @@ class RowGroup:
         if self.number >= metadata.num_row_groups or (
             metadata.row_group(self.number).num_rows != self.n_rows
         ):
-            raise DataError(f"{self.source} has changed since read_table was called.")
-        return pq.ParquetFile(
+            raise self.footer.location.changed()
+        return open_parquet(
             stream,
             metadata=metadata,
-            read_dictionary=[name for name in self.text if name not in self.folders],
+            read_dictionary=[self.stored[name] for name in self.text if name in self.stored],
             pre_buffer=pre_buffer,
             buffer_size=buffer_size,
             page_checksum_verification=True,
         )
 
     def _column(self, file: pq.ParquetFile, name: str) -> pa.ChunkedArray:
-        with self.footer.location.reading(*_DAMAGE):
+        with self.footer.location.reading(*DAMAGE):
             column = file.read_row_group(self.number, [name], use_threads=False).column(name)
         if len(column) != self.n_rows:
             raise DataError(f"{self.source} is damaged: column {name!r} has lost rows.")
@@ -200,13 +184,15 @@ class RowGroup:
         local = self.footer.location.local
         file = self._open(stream, buffer_size=_LOCAL_BUFFER if local else remote_buffer)
         size = -(-self.n_rows // round(self.n_rows / self.step))
-        for piece in file.iter_batches(size, [self.number], self.stored, use_threads=False):
+        names = list(self.stored.values())
+        for piece in file.iter_batches(size, [self.number], names, use_threads=False):
             yield self._batch(piece.num_rows, piece.column)
             del piece  # before the next one is decoded
 
     def _batch(self, n_rows: int, stored: Any) -> Batch:
         def read(name: str) -> Any:
-            folder = self.folders.get(name)
-            return stored(name) if folder is None else hive.key_column(*folder, n_rows)
+            if name in self.stored:
+                return stored(self.stored[name])
+            return hive.key_column(*self.constants[name], n_rows)
 
         return Batch(n_rows, read)

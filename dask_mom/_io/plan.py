@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Protocol
 
@@ -13,10 +13,12 @@ import numpy as np
 from dask_mom._errors import DataError
 from dask_mom._io import columns
 from dask_mom._io.columns import Column, Kind
+from dask_mom._io.spelling import spelled, spellings
 from dask_mom._schema.chunk import Chunk, Coded, Layout, Matrix
 from dask_mom._schema.limits import MAX_COLUMNS
 
 _NAMES_SHOWN = 20
+_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
 
 class Columns(Protocol):
@@ -38,6 +40,26 @@ class Request:
     @property
     def reserved(self) -> list[str]:
         return [name for name in (self.target, self.weights, self.id_column) if name is not None]
+
+    def spelled_as(self, names: Sequence[str]) -> Request:
+        """With the target, weights and ID in the letter case that they have in `names`."""
+        if not self.reserved:
+            return self
+        own = spellings([*self.reserved, *(self.like.features if self.like else ())], names)
+        roles = (self.target, self.weights, self.id_column)
+        target, weights, id_column = (name and own.get(name, name) for name in roles)
+        return replace(self, target=target, weights=weights, id_column=id_column)
+
+    def reading(self, chosen: Sequence[str]) -> Request:
+        """With the fitted model's columns named as the `chosen` ones that stand for them."""
+        if self.like is None:
+            return self
+        own = dict(zip(self.like.features, chosen, strict=True))
+        coded, times = (
+            tuple(map(own.__getitem__, n)) for n in (self.like.coded, self.like.timestamps)
+        )
+        like = replace(self.like, features=tuple(chosen), coded=coded, timestamps=times)
+        return replace(self, like=like)
 
 
 @dataclass(frozen=True)
@@ -110,6 +132,11 @@ def default_names(n_columns: int) -> list[str]:
     return [f"x{j}" for j in range(n_columns)]
 
 
+def is_unnamed_index(name: str) -> bool:
+    """Whether it is what pandas or Dask call an index in a file, which other tools pass on."""
+    return name.startswith(_UNNAMED_INDEX)
+
+
 def refuse_width(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
         raise DataError(f"The input has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
@@ -147,6 +174,8 @@ def choose_features(
     """
     reserved = request.reserved
     free = [name for name in names if name not in reserved] if reserved else names
+    if named:
+        free = [name for name in free if not is_unnamed_index(name)]
     names = [*names, *hidden]
     require(reserved, names)
     if request.like is not None:
@@ -161,7 +190,7 @@ def choose_features(
 def _asked_for(names: Sequence[str], request: Request) -> list[str]:
     asked: Any = [request.features] if isinstance(request.features, str) else request.features
     by_place = dict(enumerate(names))
-    chosen = [str(by_place.get(name, name)) for name in asked]
+    chosen = spelled([str(by_place.get(name, name)) for name in asked], names)
     require(chosen, names)
     refuse_repeats(chosen, "features")
     if request.target in chosen:
@@ -174,7 +203,11 @@ def _match(names: Sequence[str], free: Sequence[str], named: bool, like: Layout)
     if (named or like.named) and set(like.features) <= set(names):
         return list(like.features)
     if named and like.named:
-        require(like.features, names)
+        # The target has a claim too: its column must not stand in for a feature.
+        own = spellings([*like.features, *filter(None, [like.target])], names)
+        chosen = [own.get(name, name) for name in like.features]
+        require(chosen, names)
+        return chosen
     if len(free) != len(like.features):
         raise DataError(
             f"X has {len(free)} features, but dask_mom is expecting {len(like.features)} "

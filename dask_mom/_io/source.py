@@ -34,6 +34,7 @@ class Source:
     divisions: tuple[Any, ...] | None = None  # the index at the parts' edges, as Dask states it
     frame: Any = None  # a Dask frame that holds every needed column, and the plan that reads it
     files: tuple[Any, ...] = ()  # the Locations of the files read, and of their folders or globs
+    largest: tuple[str, int] | None = None  # the file with the largest row group, and its bytes
 
     @property
     def in_memory(self) -> bool:

@@ -49,7 +49,7 @@ class Storage(Protocol):
     """A table's files, once their metadata has been read."""
 
     names: list[str]
-    hidden: list[str]  # stored indexes: columns only for those who ask for them
+    hidden: list[str]  # such as stored indexes: columns only for those who ask for them
     named: bool
 
     def types(self, names: Sequence[str], request: Request) -> dict[str, pa.DataType]:
@@ -60,6 +60,10 @@ class Storage(Protocol):
 
         `numeric` are the columns that the caller will put side by side.
         """
+
+    def check_order(self, side: str) -> None:
+        """Raise if the rows have no evident order by which to pair `side` with them."""
+        return None
 
 
 def chunk_rows(n_features: int) -> int:

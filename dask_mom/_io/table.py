@@ -10,17 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from dask_mom._io.columns import Column, kind_of
+from dask_mom._io.columns import Column, kind_of, without_views
 from dask_mom._io.listing import Listing
 from dask_mom._io.location import PathLike
 from dask_mom._io.plan import Plan, Request, choose_features, listed, make_plan, require
 from dask_mom._io.sides import Sides, is_a, pair
 from dask_mom._io.source import Source
+from dask_mom._io.spelling import spelled
 from dask_mom._io.storage import Batch, Storage, Types, Unit, chunk_rows
 from dask_mom._schema.chunk import Chunk
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+
+_ABSENT_CHUNKS = ("warn", "raise", "fill")
 
 
 def read_table(
@@ -30,8 +33,9 @@ def read_table(
     format: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
     csv_options: Mapping[str, Any] | None = None,
+    absent_chunks: str = "warn",
 ) -> Table:
-    """Open parquet, zarr or CSV data lazily, to fit, predict or screen it.
+    """Open parquet, Delta, zarr or CSV data lazily, to fit, predict or screen it.
 
     Only metadata is read here. Workers later read the rows, and only the columns in use.
 
@@ -40,15 +44,19 @@ def read_table(
     path : str, path, list of them, or zarr.Group
         A file, folder or glob, local or at any URL that fsspec knows. In a zarr group each
         1-D array is a column, and a 2-D array ``X`` gives the columns ``x0``, ``x1``, ...
+        A gridded group gives a row for each grid point, and a Delta table its current rows.
     columns : list of str, optional
         The columns to keep, the target included. By default, all but a stored index.
-    format : {"parquet", "zarr", "csv"}, optional
-        Needed only where the files' endings do not tell.
+    format : {"parquet", "zarr", "csv", "delta"}, optional
+        Needed only where the files do not tell.
     storage_options : dict, optional
         Passed to the fsspec file system: credentials or an endpoint, for instance.
     csv_options : dict, optional
         Any of ``sep``, ``decimal``, ``thousands``, ``encoding``, ``skip_rows``, ``na_values``,
         ``text_columns`` and ``date_format``.
+    absent_chunks : {"warn", "raise", "fill"}, default "warn"
+        Zarr reads a chunk that is not stored as the array's fill value, whether it held only that
+        value or was lost. "warn" counts such chunks, "raise" refuses them, and "fill" is silent.
 
     Returns
     -------
@@ -57,20 +65,23 @@ def read_table(
     Raises
     ------
     DataError
-        If a file is damaged, or a name in `columns` is unknown.
+        If a file is damaged, a name in `columns` is unknown, or the files alone do not give the
+        table's rows.
     OSError
         If there is no such file, or the storage cannot be reached.
     """
+    if absent_chunks not in _ABSENT_CHUNKS:
+        raise ValueError(f"absent_chunks must be one of {_ABSENT_CHUNKS}, not {absent_chunks!r}.")
     if is_a(path, "zarr", "Group", "Array"):
         from dask_mom._io.zarr_tables import ZarrStorage
 
-        return Table(ZarrStorage([(path, None)]), None, columns)
+        return Table(ZarrStorage([(path, None)], absent_chunks), None, columns)
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     listing = Listing(paths, format, storage_options)
-    return Table(_storage(listing, csv_options or {}), listing, columns)
+    return Table(_storage(listing, csv_options or {}, absent_chunks), listing, columns)
 
 
-def _storage(listing: Listing, csv_options: Mapping[str, Any]) -> Storage:
+def _storage(listing: Listing, csv_options: Mapping[str, Any], absent_chunks: str) -> Storage:
     """Each format is imported on use, as workers have little memory to spare."""
     if listing.format == "csv":
         from dask_mom._io.csv_files import CsvStorage
@@ -83,7 +94,7 @@ def _storage(listing: Listing, csv_options: Mapping[str, Any]) -> Storage:
     if listing.format == "zarr":
         from dask_mom._io.zarr_tables import ZarrStorage, open_node
 
-        return ZarrStorage([(open_node(store), store) for store in listing.files])
+        return ZarrStorage([(open_node(store), store) for store in listing.files], absent_chunks)
     from dask_mom._io.parquet import ParquetStorage
 
     return ParquetStorage(listing)
@@ -102,13 +113,14 @@ class Table:
         self, storage: Storage, listing: Listing | None, columns: Sequence[str] | None
     ) -> None:
         self._storage = storage
-        self._files = tuple(listing.files) if listing else ()
+        self._files = tuple(listing.files or listing.roots) if listing else ()
         self._inputs = (*self._files, *listing.roots) if listing else ()
         self._names, self._hidden = storage.names, storage.hidden
         if columns is not None:
-            self._names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
-            self._hidden = []
-            require(self._names, [*storage.names, *storage.hidden], self._title)
+            known = [*storage.names, *storage.hidden]
+            asked = spelled([columns] if isinstance(columns, str) else list(columns), known)
+            self._names, self._hidden = list(dict.fromkeys(asked)), []
+            require(self._names, known, self._title)
 
     @property
     def columns(self) -> list[str]:
@@ -139,9 +151,11 @@ class Table:
 
     def _open(self, sides: Sides, request: Request) -> Source:
         storage, named = self._storage, self._storage.named
+        request = request.spelled_as([*self._names, *self._hidden])
         require(request.reserved, [*self._names, *self._hidden], self._title)
         chosen = choose_features(self._names, named, request, self._hidden)
-        types = storage.types(list(dict.fromkeys([*chosen, *request.reserved])), request)
+        needed = list(dict.fromkeys([*chosen, *request.reserved]))
+        types = storage.types(needed, request.reading(chosen))
         kinds = {name: kind_of(dtype) for name, dtype in types.items()}
         layout, plan = make_plan(chosen, kinds, named, request)
         units = storage.units(types, plan.numeric, chunk_rows(len(chosen))) or [_NoRows(types)]
@@ -152,12 +166,21 @@ class Table:
         ]
         sizes = _sizes(units)
         if sides:
+            storage.check_order(next(iter(sides)))
             counts = sizes or [sum(batch.n_rows for batch in unit.batches()) for unit in units]
             parts = pair(parts, counts, sides, request.classes)
         n_rows = None if sizes is None else sum(sizes)
         source = Source(layout, parts, "table", n_rows, sizes, files=self._inputs)
         id_dtype = None if id_type is None else _to_pandas(pa.nulls(0), id_type).dtype
-        return replace(source, id_dtype=id_dtype, divisions=_divisions(sizes))
+        largest = _largest_row_group(units, len(needed))
+        return replace(source, id_dtype=id_dtype, divisions=_divisions(sizes), largest=largest)
+
+
+def _largest_row_group(units: Sequence[Unit], n_columns: int) -> tuple[str, int] | None:
+    if not is_a(units[0], "dask_mom._io.parquet", "RowGroup"):
+        return None
+    largest = max(units, key=lambda unit: unit.n_rows or 0)
+    return largest.source, 8 * n_columns * (largest.n_rows or 0)
 
 
 def _sizes(units: Sequence[Unit]) -> list[int] | None:
@@ -243,7 +266,7 @@ def _to_pandas(column: Column, dtype: pa.DataType) -> Any:
     import pandas as pd
 
     column = column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
-    dtype = dtype.value_type if pa.types.is_dictionary(dtype) else dtype
+    dtype = without_views(dtype.value_type if pa.types.is_dictionary(dtype) else dtype)
     empty = column.null_count == len(column)
     column = pa.nulls(len(column), dtype) if empty else column.cast(dtype, safe=False)
     if pa.types.is_integer(dtype):

@@ -17,14 +17,12 @@ from uuid import uuid4
 import pyarrow as pa
 
 from dask_mom._errors import DataError
-from dask_mom._io.destination import locate_output, replacing, table_format
+from dask_mom._io.destination import GROUP_ROWS, locate_output, make_folder, replacing, table_format
 from dask_mom._io.location import Location, PathLike
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk
 
 Options = Mapping[str, Any] | None
-#: Rows in a row group or a zarr chunk of an output.
-GROUP_ROWS = 2**18
 
 
 def read_bytes(path: PathLike, storage_options: Options = None, limit: int | None = None) -> bytes:
@@ -90,8 +88,7 @@ def _staging(output: Location) -> Iterator[Location]:
     parent, name = folder.path.rsplit("/", 1)
     earlier = re.compile(re.escape(name.rsplit(".", 2)[0]) + r"\.[0-9a-f]{32}\.pieces")
     with output.writing():
-        if output.local:
-            os.makedirs(folder.path)
+        make_folder(output, folder.path)
         # A marker, so that storage that takes no writes fails before the pass, not after it.
         fs.pipe_file((folder / "started").path, b"")
     try:

@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from dask_mom._io.columns import kind_of
 from dask_mom._io.destination import replacing
-from dask_mom._io.listing import endings, separator_of
+from dask_mom._io.file_names import endings, separator_of
 from dask_mom._io.location import Location
 
 # What a spreadsheet would run as a formula. A plain signed number is harmless.

@@ -20,10 +20,8 @@ import numpy as np
 import pyarrow as pa
 import zarr
 
-from dask_mom._io.destination import OWN, UNFINISHED, group_metadata, replacing
-from dask_mom._io.listing import for_each
-from dask_mom._io.location import Location
-from dask_mom._io.write import GROUP_ROWS
+from dask_mom._io.destination import GROUP_ROWS, OWN, UNFINISHED, group_metadata, replacing
+from dask_mom._io.location import Location, for_each
 from dask_mom._io.zarr_tables import NULLS, open_store
 
 _TOP = "zarr.json"
@@ -57,6 +55,7 @@ def _build(
             dtype=str if dtype.kind == "O" else dtype,
             chunk_key_encoding={"name": "default", "separator": separator},
             dimension_names=["record"],
+            config={"write_empty_chunks": group is root},  # so that a lost one shows
         )
 
     empty = schema.empty_table()
@@ -115,7 +114,7 @@ def _move_in(draft: Location, output: Location) -> None:
     metadata = {name for name in new if os.path.basename(name) == _TOP}
     with replacing(output / UNFINISHED, draft.sibling(".marker")):
         pass
-    # A chunk that is all zeros is not stored, so one that a killed run left there must go first.
+    # A chunk with no nulls has no mask stored, so one that a killed run left there must go first.
     spare = "/c/" if group_metadata(draft)["attributes"][OWN]["separator"] == "/" else "/c."
     _remove(output, [name for name in names(output) if re.search(f"{re.escape(spare)}\\d+$", name)])
     for step in (new - metadata, {_TOP}, metadata - {_TOP}):

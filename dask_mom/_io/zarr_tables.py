@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
@@ -18,12 +18,14 @@ from zarr.storage import FsspecStore, LocalStore
 from dask_mom._errors import DataError
 from dask_mom._io.columns import Column, as_column
 from dask_mom._io.destination import OWN
-from dask_mom._io.listing import natural
+from dask_mom._io.file_names import natural
 from dask_mom._io.location import Location
 from dask_mom._io.matrices import as_matrix
 from dask_mom._io.plan import Request, refuse_repeats, refuse_width, require
-from dask_mom._io.storage import Batch, Types
-from dask_mom._io.zarr_arrays import DAMAGE, Decoded, row_edges
+from dask_mom._io.storage import Batch, Storage, Types, Unit
+from dask_mom._io.zarr_arrays import row_edges
+from dask_mom._io.zarr_grids import Grid, Tile, grid_dimensions
+from dask_mom._io.zarr_values import DAMAGE, Decoded, check
 
 #: The subgroup of such a group that marks nulls, for the columns whose type has no NaN.
 NULLS = "_nulls"
@@ -61,24 +63,42 @@ class _Field:
         return column.cast(self.written_as)
 
 
+def _open_group(node: Any, store: Location | None) -> _Group | Grid:
+    name = store.name if store else "The zarr group"
+    group = _Group(name)
+    with (store or Location(None, "", name)).reading(*DAMAGE):
+        if isinstance(node, zarr.Array):
+            group.add("X", Decoded(node, store))
+        elif OWN in node.attrs:
+            group.add_own(node, store)
+        else:
+            members = sorted(node.arrays(), key=lambda item: natural(item[0]))
+            arrays = {key: Decoded(array, store) for key, array in members if array.ndim}
+            if dimensions := grid_dimensions(arrays):
+                return Grid(name, arrays, dimensions)
+            for key, decoded in arrays.items():
+                group.add(key, decoded)
+    if not group.fields:
+        inside = ", ".join(sorted(node.group_keys())) if isinstance(node, zarr.Group) else ""
+        raise DataError(f"{name} holds no arrays of rows. Its groups: {inside or 'none'}.")
+    return group
+
+
 class _Group:
-    def __init__(self, node: Any, store: Location | None) -> None:
-        self.name = store.name if store else "The zarr group"
+    """Arrays whose first dimension counts the rows."""
+
+    in_order = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.fields: dict[str, _Field] = {}
         self.hidden: list[str] = []
-        with (store or Location(None, "", self.name)).reading(*DAMAGE):
-            if isinstance(node, zarr.Array):
-                self._add("X", Decoded(node, store))
-            elif OWN in node.attrs:
-                self._add_own(node, store)
-            else:
-                for name, array in sorted(node.arrays(), key=lambda item: natural(item[0])):
-                    self._add(name, Decoded(array, store))
-        if not self.fields:
-            inside = ", ".join(sorted(node.group_keys())) if isinstance(node, zarr.Group) else ""
-            raise DataError(f"{self.name} holds no arrays of rows. Its groups: {inside or 'none'}.")
 
-    def _add(self, name: str, decoded: Decoded) -> None:
+    @property
+    def names(self) -> list[str]:
+        return list(self.fields)
+
+    def add(self, name: str, decoded: Decoded) -> None:
         array = decoded.array
         if array.ndim == 0:
             return
@@ -91,11 +111,10 @@ class _Group:
         if not self.fields.keys().isdisjoint(new):
             refuse_repeats([*self.fields, *new], self.name)
         self.fields |= new
-        dimensions = getattr(array.metadata, "dimension_names", None)
-        if list(dimensions or array.attrs.get("_ARRAY_DIMENSIONS", [])) == [name]:
+        if decoded.dimensions == (name,):
             self.hidden.append(name)  # xarray's coordinate: an index, not a measurement
 
-    def _add_own(self, group: Any, store: Location | None) -> None:
+    def add_own(self, group: Any, store: Location | None) -> None:
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(group.attrs[OWN]["schema"])))
         arrays = {unquote(name): Decoded(array, store) for name, array in group.arrays()}
         nulls = {unquote(name): Decoded(array, store) for name, array in group[NULLS].arrays()}
@@ -103,7 +122,7 @@ class _Group:
         for name, dtype in zip(schema.names, schema.types, strict=True):
             self.fields[name] = _Field(arrays[name], None, nulls.get(name), dtype)
 
-    def used(self, names: Sequence[str]) -> dict[str, _Field]:
+    def _used(self, names: Sequence[str]) -> dict[str, _Field]:
         """These columns, once it is certain that they form a table."""
         require(names, list(self.fields), self.name)
         fields = {name: self.fields[name] for name in names}
@@ -117,45 +136,69 @@ class _Group:
                 )
         return fields
 
+    def types(self, names: Sequence[str]) -> dict[str, pa.DataType]:
+        fields = self._used(names)
+        known = {field.array: field for field in fields.values()}
+        types = {array: field.type for array, field in known.items()}
+        return {name: types[field.array] for name, field in fields.items()}
 
-class ZarrStorage:
-    def __init__(self, nodes: Sequence[tuple[Any, Location | None]]) -> None:
-        self._groups = [_Group(node, store) for node, store in nodes]
+    def arrays(self, names: Sequence[str]) -> list[Decoded]:
+        return [self.fields[name].array for name in names]
+
+    def units(
+        self,
+        names: Sequence[str],
+        numeric: Sequence[str],
+        step: int,
+        checked: dict[Decoded, Decoded],
+    ) -> Iterator[Band]:
+        fields = {n: replace(f, array=checked[f.array]) for n, f in self._used(names).items()}
+        matrix = _side_by_side([fields[name] for name in numeric])
+        # The features decide, as they are most of what is read.
+        arrays = Counter(fields[name].array for name in numeric or fields)
+        heights: Counter[int] = Counter()
+        for decoded, n_columns in arrays.items():
+            heights[decoded.array.chunks[0]] += n_columns
+        main = next(iter(arrays)).array
+        split = len(arrays) > 1 or main.chunks[1:] < main.shape[1:]
+        edges = row_edges(main.shape[0], heights.most_common(1)[0][0], split, step)
+        for start, stop in pairwise(edges):
+            yield Band(fields, matrix, self.name, start, stop - start)
+
+
+class ZarrStorage(Storage):
+    def __init__(self, nodes: Sequence[tuple[Any, Location | None]], absent_chunks: str) -> None:
+        self._groups = [_open_group(node, store) for node, store in nodes]
+        self._absent_chunks = absent_chunks
         self.named = not isinstance(nodes[0][0], zarr.Array)
         self.hidden = self._groups[0].hidden
-        names = dict.fromkeys(name for group in self._groups for name in group.fields)
+        names = dict.fromkeys(name for group in self._groups for name in group.names)
         self.names = [name for name in names if name not in self.hidden]
 
     def types(self, names: Sequence[str], request: Request) -> dict[str, pa.DataType]:
-        schemas = []
-        for group in self._groups:
-            fields = group.used(names)
-            known = {field.array: field for field in fields.values()}
-            types = {array: field.type for array, field in known.items()}
-            schemas.append(pa.schema({name: types[field.array] for name, field in fields.items()}))
+        schemas = [pa.schema(group.types(names)) for group in self._groups]
         try:
             schema = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise DataError(f"The zarr stores hold different types: {error}") from None
         return dict(zip(schema.names, schema.types, strict=True))
 
-    def units(self, types: Types, numeric: Sequence[str], step: int) -> list[Band]:
-        units = []
+    def units(self, types: Types, numeric: Sequence[str], step: int) -> Sequence[Unit]:
+        names = list(types)
+        checked = check((a for g in self._groups for a in g.arrays(names)), self._absent_chunks)
+        units: list[Band | Tile] = []
         for group in self._groups:
-            fields = group.used(list(types))
-            matrix = _side_by_side([fields[name] for name in numeric])
-            # The features decide, as they are most of what is read.
-            arrays = Counter(fields[name].array for name in numeric or fields)
-            heights: Counter[int] = Counter()
-            for decoded, n_columns in arrays.items():
-                heights[decoded.array.chunks[0]] += n_columns
-            main = next(iter(arrays)).array
-            split = len(arrays) > 1 or main.chunks[1:] < main.shape[1:]
-            edges = row_edges(main.shape[0], heights.most_common(1)[0][0], split, step)
-            for number, (start, stop) in enumerate(pairwise(edges)):
-                source = group.name if len(self._groups) > 1 else f"chunk {number}"
-                units.append(Band(fields, matrix, source, start, stop - start))
-        return units
+            units += group.units(names, numeric, step, checked)
+        if len(self._groups) > 1:
+            return units
+        return [replace(unit, source=f"chunk {number}") for number, unit in enumerate(units)]
+
+    def check_order(self, side: str) -> None:
+        if not all(group.in_order for group in self._groups):
+            raise DataError(
+                f"The grid's rows come chunk by chunk, not in its arrays' order, so {side} cannot "
+                "be paired with them by position. Store it in the group, and pass its name."
+            )
 
 
 def _side_by_side(fields: list[_Field]) -> tuple[Decoded, Any] | None:
