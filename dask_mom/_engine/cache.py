@@ -9,7 +9,6 @@ import os
 import pickle
 import shutil
 import socket
-import sys
 import tempfile
 import threading
 import uuid
@@ -22,6 +21,7 @@ import dask.config
 import numpy as np
 import psutil
 
+from dask_mom._io.notify import current_worker
 from dask_mom._schema.chunk import Chunk, Coded
 
 _ALIGNMENT = 64
@@ -103,9 +103,8 @@ class Cache:
     def _root(self) -> Path:
         if self.directory:
             return Path(self.directory)
-        if "distributed" in sys.modules:
-            with contextlib.suppress(ValueError):  # raised outside a worker
-                return Path(sys.modules["distributed"].get_worker().local_directory).parent
+        if worker := current_worker():
+            return Path(worker.local_directory).parent
         return Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 

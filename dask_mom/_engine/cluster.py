@@ -19,11 +19,11 @@ from dask_mom._config import setting
 from dask_mom._engine.cache import Cache
 from dask_mom._engine.janitor import Janitor
 from dask_mom._engine.tasks import Bundle
+from dask_mom._engine.threads import SPILL_SHARE
 from dask_mom._engine.tree import Tree, merge
 from dask_mom._engine.watch import watch, workers_of
 from dask_mom._errors import ClusterError
 
-_SPILL_SHARE = 0.6  # of its memory limit, past which a worker spills to disk by default
 _WORKER_BYTES = 300e6  # what a worker needs for its imports and a chunk in flight
 _JANITOR_WAIT = 2.0  # seconds
 _FAN_IN = 32  # results that the driver, or one task, gathers at most
@@ -40,7 +40,7 @@ class Cluster:
     def memory_budget(self, in_memory: bool) -> float:
         """Half of the workers' room: Dask counts a chunk twice while it changes hands."""
         return sum(
-            max(0.0, _SPILL_SHARE * worker["memory_limit"] - self._in_use(worker)) / 2
+            max(0.0, SPILL_SHARE * worker["memory_limit"] - self._in_use(worker)) / 2
             for worker in self.workers.values()
         )
 

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import sys
 import uuid
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from operator import getitem
 from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.delayed import Delayed
-from dask.utils import parse_bytes
+from dask.utils import format_bytes, parse_bytes
 
 from dask_mom._config import setting
 from dask_mom._engine.cache import Cache
 from dask_mom._engine.tasks import FirstRead
 from dask_mom._engine.threads import Threads
 from dask_mom._engine.tree import merge
+from dask_mom._errors import ClusterError, DataWarning
 from dask_mom._events import emit
-from dask_mom._io.source import Source
+from dask_mom._io.notify import current_worker
+from dask_mom._io.source import CHUNK_VALUES, Source
 from dask_mom._schema.chunk import Chunk
 
 if TYPE_CHECKING:
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
 Visit = Callable[[Chunk, tuple[int, int]], tuple[Chunk | None, Any]]
 _TASKS_PER_THREAD = 16  # at most; evens out the first read, and a lost worker loses little
 _FAN_IN = 2  # small, as a scan's partial results hold samples
+_USUAL_BYTES = 3 * 8 * CHUNK_VALUES  # a row group of a few chunks is never too large by default
 
 
 class Session:
@@ -36,17 +41,20 @@ class Session:
     def __init__(self, source: Source, *, keep: bool) -> None:
         self.source, self.keep = source, keep
         self.token = uuid.uuid4().hex
-        self.runner = _runner(source, self.token)
         self.retries = int(setting("read-retries"))
         disk = _bytes("disk-budget") if keep and not source.in_memory else 0
         directory = setting("cache-directory")
         self.cache = Cache(self.token, directory and str(directory), disk)
+        with ExitStack() as stack:
+            self.runner = _runner(source, self.token, stack)
+            stack.callback(self.runner.close, self.cache)
+            self._stack = stack.pop_all()
 
     def __enter__(self) -> Session:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.runner.close(self.cache)
+        self._stack.close()
 
     def read(
         self, visit: Visit, combine: Callable[[Any, Any], Any], stage: str
@@ -86,8 +94,18 @@ class Session:
         if not self.keep:
             return 0.0
         budget: float | None = _bytes("memory-budget")
+        chosen = budget is not None
         if budget is None:
             budget = self.runner.memory_budget(self.source.in_memory)
+        file, size = self.source.largest or ("", 0)
+        if 0 < budget < size and (chosen or size > _USUAL_BYTES):
+            warnings.warn(
+                f"{file} has a row group of {format_bytes(size)}, more than the memory budget of "
+                f"{format_bytes(int(budget))}. One thread must read all of it, and it cannot stay "
+                "in memory. Write smaller row groups, or raise mom.memory-budget.",
+                DataWarning,
+                stacklevel=2,
+            )
         return budget / len(self.source.parts)
 
 
@@ -104,13 +122,28 @@ def current_client() -> Any:
         return None
 
 
-def _runner(source: Source, token: str) -> Threads | Cluster:
-    """Data that this process holds stays here: shipping it would cost more than the fit."""
-    client = current_client()
+def _runner(source: Source, token: str, stack: ExitStack) -> Threads | Cluster:
+    """Data that this process holds stays here: shipping it would cost more than the fit.
+
+    A job inside a task stays on that task's thread, as waiting for other tasks may wait for ever.
+    Only a Dask collection, whose data may lie on other workers, goes to the cluster; the task then
+    gives up its thread meanwhile.
+    """
+    if worker := current_worker():
+        if not any(isinstance(part, Delayed) for part in source.parts[:1]):
+            return Threads.in_task(worker)
+        client = stack.enter_context(sys.modules["distributed"].worker_client())
+    else:
+        client = current_client()
     if client is None:
         return Threads()
     if source.in_memory:
         return Threads("threads")
+    if client.asynchronous:
+        raise ClusterError(
+            "The Dask client is asynchronous, and this call would block its event loop. Make the "
+            "call on a thread, as in `await asyncio.to_thread(model.fit, X, y)`."
+        )
     from dask_mom._engine.cluster import Cluster
 
     return Cluster(client, token)

@@ -19,15 +19,28 @@ from dask_mom._engine.tasks import Bundle
 from dask_mom._engine.tree import Tree, merge
 from dask_mom._events import emit, is_heard
 
+SPILL_SHARE = 0.6  # of its memory limit, past which a worker spills to disk by default
+
 
 class Threads:
     def __init__(self, scheduler: str | None = None) -> None:
         self.scheduler = scheduler  # None follows dask.config
         self.n_threads: int = dask.config.get("num_workers", None) or CPU_COUNT
+        self._room = float("inf")
+
+    @classmethod
+    def in_task(cls, worker: Any) -> Threads:
+        """On the calling thread alone, with that thread's share of its worker's memory."""
+        runner = cls("synchronous")
+        runner.n_threads = 1
+        if limit := worker.memory_manager.memory_limit:
+            free = SPILL_SHARE * limit - psutil.Process().memory_info().rss
+            runner._room = max(0.0, free) / worker.state.nthreads
+        return runner
 
     def memory_budget(self, in_memory: bool) -> float:
         """Half of what is free, within a container's limit."""
-        free = psutil.virtual_memory().available
+        free = min(psutil.virtual_memory().available, self._room)
         if in_memory:
             return free / 2
         from distributed.system import MEMORY_LIMIT
