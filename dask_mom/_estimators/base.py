@@ -24,6 +24,7 @@ from dask_mom._io.source import Source
 from dask_mom._schema.missing import describe_missing
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
+from dask_mom._schema.spellings import describe_spellings
 from dask_mom._solvers.predict import per_row
 
 Features = Sequence[str | int] | None
@@ -86,6 +87,8 @@ class MOMEstimator(BaseEstimator):
         self._describe_columns(table.schema)
         self.n_rows_, self.n_dropped_ = table.n_rows, table.n_dropped
         self.n_passes_ = int(table.n_passes)
+        for note in describe_spellings(table.schema):
+            warnings.warn(note, DataWarning, stacklevel=3)
         if table.n_dropped > _MANY_DROPPED * (table.n_rows + table.n_dropped):
             warnings.warn(
                 f"Only {table.n_rows:,} of {table.n_rows + table.n_dropped:,} rows are complete: "
