@@ -31,6 +31,7 @@ from dask_mom._io.source import Source
 from dask_mom._schema.missing import describe_missing
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
+from dask_mom._schema.spellings import describe_spellings
 from dask_mom._screening.screener import Screener
 
 Features = Sequence[str | int] | None
@@ -101,6 +102,8 @@ class MOMEstimator(BaseEstimator):
         self.n_passes_ = int(table.n_passes)
         self._baseline = baseline or learn_baseline(table)
         table.after_fit.append(self._describe_residuals)
+        for note in describe_spellings(table.schema):
+            warnings.warn(note, DataWarning, stacklevel=3)
         if table.n_dropped > _MANY_DROPPED * (table.n_rows + table.n_dropped):
             warnings.warn(
                 f"Only {table.n_rows:,} of {table.n_rows + table.n_dropped:,} rows are complete: "

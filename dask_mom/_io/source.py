@@ -37,6 +37,7 @@ class Source:
     given: Any = None  # a Dask frame, its needed columns, their plan, the sides, those not in step
     frame: Any = None  # a Dask frame that holds every needed column, and the plan that reads it
     files: tuple[Any, ...] = ()  # the Locations of the files read, and of their folders or globs
+    largest: tuple[str, int] | None = None  # the file with the largest row group, and its bytes
 
     @property
     def in_memory(self) -> bool:

@@ -45,7 +45,10 @@ class RealGroups:
         alike, groupings = gaps / np.median(gaps[group]) > 0.5, self.groupings
         if is_dense(x) and len(marks := np.flatnonzero(schema.indicator)):
             marks = marks[(x[group][:, marks] != schema.centre[marks]).sum(axis=0) >= _FEWEST]
-            groupings = [*groupings, *((x[:, j] != schema.centre[j]).astype(np.intp) for j in marks)]
+            groupings = [
+                *groupings,
+                *((x[:, j] != schema.centre[j]).astype(np.intp) for j in marks),
+            ]
         for levels in groupings:
             counts = np.bincount(levels)
             filled = (2 * np.bincount(levels, alike) > counts) & (counts >= _FEWEST)

@@ -49,7 +49,9 @@ class Spread:
         return scales
 
 
-def learn_spread(rows: Rows, eta: np.ndarray, suspect: np.ndarray, scale: float, floor: float) -> Spread:
+def learn_spread(
+    rows: Rows, eta: np.ndarray, suspect: np.ndarray, scale: float, floor: float
+) -> Spread:
     """From a first guess at the `scale`. Suspect rows speak only for their own named groups."""
     sizes, trusted = np.fmin(np.abs(rows.target - eta), 1e300), np.flatnonzero(~suspect)
     scale *= _settle(sizes[trusted] / scale, np.zeros(len(trusted), np.intp), np.ones(1))[0]
@@ -69,7 +71,9 @@ def learn_spread(rows: Rows, eta: np.ndarray, suspect: np.ndarray, scale: float,
             knots, factors = np.arange(2.0), _group_factors(relative, 1 * (values > 0.5), 2)
         else:
             knots, factors = _curve(values[trusted], relative[trusted])
-        spread = replace(spread, curves=(*spread.curves, Curve(column, knots, np.maximum(factors, least))))
+        spread = replace(
+            spread, curves=(*spread.curves, Curve(column, knots, np.maximum(factors, least)))
+        )
     for feature, levels in enumerate(rows.schema.levels):
         groups, relative = rows.level_numbers(feature), sizes / spread.at(rows, eta)
         factors = _group_factors(relative, groups, len(levels))
