@@ -2,17 +2,17 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 
 import dask
 import dask.array as da
 import numpy as np
 from distributed import LocalCluster
 
+from dask_mom import MOMClassifier, MOMRegressor
 from dask_mom._engine.scanned import scanned
-from dask_mom._io.open import open_source
 from dask_mom._families import CLASSIFICATION
-from dask_mom._penalties import ElasticNet
-from dask_mom._fit.problem import Problem
+from dask_mom._io.open import open_source
 
 
 def local_cluster(n_workers=2, **options):
@@ -71,9 +71,10 @@ def make_problem(
     """A solver's `Problem`. `scan` holds options for `scanned`, and `fields` for `Problem`."""
     source = open_source(X, y, sample_weight, classes=loss in CLASSIFICATION)
     with scanned(source, seed=seed, **(scan or {})) as table:
-        units = np.append(np.ones(table.schema.width - 1), 0.0)
-        penalty = ElasticNet.of(alpha, l1_ratio, units)
-        yield Problem(table, table.sample, loss, penalty, seed, **fields)
+        kind = MOMClassifier if loss in CLASSIFICATION else MOMRegressor
+        settings = kind(loss=loss, l1_ratio=l1_ratio, random_state=seed)._settings()
+        problem = settings.problem(table, table.sample, settings.judge(table.sample), alpha)
+        yield replace(problem, seed=seed, **fields)
 
 
 class CountingArray:

@@ -4,8 +4,8 @@ from scipy.optimize import minimize_scalar
 from sklearn.metrics import hinge_loss, log_loss
 
 from dask_mom._families import (
-    CLASSIFICATION_LOSSES,
-    REGRESSION_LOSSES,
+    CLASSIFICATION,
+    REGRESSION,
     Hinge,
     Logistic,
     probabilities,
@@ -13,16 +13,16 @@ from dask_mom._families import (
 from dask_mom._penalties import ElasticNet
 
 RNG = np.random.default_rng(0)
-CASES = [(loss, 1) for loss in (REGRESSION_LOSSES | CLASSIFICATION_LOSSES).values()]
-CASES += [(loss, 3) for loss in CLASSIFICATION_LOSSES.values()]
+CASES = [(loss, 1) for loss in (REGRESSION | CLASSIFICATION).values()]
+CASES += [(loss, 3) for loss in CLASSIFICATION.values()]
 
 
 @pytest.mark.parametrize(("kind", "outputs"), CASES)
-def test_the_slope_is_the_derivative_of_the_value(kind, outputs):
+def test_the_gradient_is_the_derivative_of_the_value(kind, outputs):
     loss, y = kind(), RNG.integers(max(2, outputs), size=50).astype(float)
     eta, direction = np.squeeze(2 * RNG.normal(size=(2, 50, outputs)))
     change = loss.value(y, eta + 1e-7 * direction) - loss.value(y, eta - 1e-7 * direction)
-    expected = (loss.slope(y, eta) * direction).reshape(50, -1).sum(axis=1)
+    expected = (loss.gradient(y, eta) * direction).reshape(50, -1).sum(axis=1)
     np.testing.assert_allclose(change / 2e-7, expected, atol=1e-6)
 
 
@@ -35,7 +35,7 @@ def test_values_match_scikit_learn():
 def test_the_logistic_loss_does_not_overflow():
     y, eta = np.array([0.0, 1.0]), np.array([1e6, 1e6])
     assert Logistic().value(y, eta).tolist() == [1e6, 0.0]
-    assert Logistic().slope(y, eta).tolist() == [1.0, 0.0]
+    assert Logistic().gradient(y, eta).tolist() == [1.0, 0.0]
 
 
 @pytest.mark.parametrize("start", [-3.0, 0.1, 2.0])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import ElasticNet as Reference
 
-from dask_mom._penalties import ElasticNet
 from dask_mom._optimize.quadratic import newton_step
+from dask_mom._penalties import ElasticNet
 
 
 def least_squares(n, d, correlation, seed=0):

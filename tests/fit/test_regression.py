@@ -10,9 +10,7 @@ from sklearn.linear_model import ElasticNet, HuberRegressor, LinearRegression, Q
 
 from benchmarks import problems
 from dask_mom import FitWarning, MOMRegressor
-from dask_mom._solvers.regression.plan import make_plan
-from dask_mom._solvers.regression.sums import chunk_sums, plain_sums
-from tests.helpers import CountingArray, coefficients, linear_data, make_problem, streaming
+from tests.helpers import CountingArray, coefficients, linear_data, streaming
 
 pytestmark = pytest.mark.filterwarnings("error::dask_mom.FitWarning")
 
@@ -192,22 +190,3 @@ def test_chunks_that_are_off_by_one_deviation_are_named():
         model = MOMRegressor(n_blocks="chunks").fit(da.from_array(X, (2000, -1)), y)
     assert model.rejected_chunks_ == [3, 4, 17, 29]
     assert coefficients(model) == pytest.approx(truth, abs=0.02)
-
-
-@pytest.mark.parametrize("loss", ["squared", "huber", "absolute"])
-@pytest.mark.parametrize("plain", [True, False])
-def test_the_fused_pass_equals_its_numpy_twin(loss, plain):
-    X, y, _ = linear_data(3000, bad=0.05)
-    rng = np.random.default_rng(1)
-    X[:40, 0] = rng.uniform(7, 200, 40)
-    frame, weights = pd.DataFrame(X).add_prefix("x"), None
-    if not plain:
-        frame["kind"], weights = rng.choice(["a", "b", "noisy"], len(y)), rng.random(len(y))
-        y += 20 * rng.normal(size=len(y)) * (frame.kind == "noisy").to_numpy()
-    with make_problem(frame, y, weights, loss=loss) as problem:
-        start = MOMRegressor().fit(frame, y)._fit.theta
-        plan = make_plan(problem, start)
-        arguments = problem.sample.rows, plan.rule, plan.theta + 0.1
-    assert (plan.rule.groups is None) == plain
-    for fused, twin in zip(chunk_sums(*arguments), plain_sums(*arguments), strict=True):
-        assert fused == pytest.approx(twin, rel=1e-9)

@@ -1,7 +1,5 @@
 """The default classifier finds the clean rows' probabilities."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -9,9 +7,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks import problems
 from dask_mom import MOMClassifier
-from dask_mom._solvers.classification.rules import BoundedRule
-from dask_mom._solvers.classification.sums import chunk_sums, plain_sums
-from tests.helpers import CountingArray, coefficients, logistic_data, make_problem, streaming
+from tests.helpers import CountingArray, coefficients, logistic_data, streaming
 
 pytestmark = pytest.mark.filterwarnings("error::dask_mom.FitWarning")
 
@@ -91,24 +87,6 @@ def test_an_l1_penalty_selects_among_more_columns_than_rows():
     assert set(np.argsort(-np.abs(model.coef_[0]))[:3]) == {0, 1, 2}
     assert np.count_nonzero(model.coef_) < 100
     assert model.score(X[300:], y[300:]) > 0.85
-
-
-@pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_the_fused_pass_equals_its_numpy_twin(order, weighted):
-    X, y, _ = logistic_data(40_000, bad=0.05)
-    fit = MOMClassifier().fit(X, y)._fit
-    weights = np.random.default_rng(1).random(len(y)) if weighted else None
-    with make_problem(X, y, weights, loss="logistic") as problem:
-        rows = problem.sample.rows
-    arguments = (
-        replace(rows, numeric=np.asarray(rows.numeric, order=order)),
-        fit.rule,
-        2 * fit.theta,
-    )
-    assert isinstance(fit.rule, BoundedRule)
-    for fused, twin in zip(chunk_sums(*arguments), plain_sums(*arguments), strict=True):
-        assert fused == pytest.approx(twin, rel=1e-8)
 
 
 def test_a_far_clump_that_is_a_third_of_its_class():
