@@ -123,21 +123,42 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
                 continue
             side, own = sides[suspects[0]], sizes[suspects]
             group = suspects[: np.append(own[1:] > GAP * own[:-1], True).argmax() + 1]
-            cut_off[side] = np.median(sizes[group]) > GAP * max(last[side], CORE / 2)
-            mode = sample.expansion[owners[group]].sum() > _MODE * sample.n_rows
-            if (mode and not cut_off[side]) or evidence.is_predicted(side % p, owners[group]):
-                judged[side] = True
-            elif evidence.fills_levels(side % p, owners[group]):
-                # The level's own coefficient serves it. Elsewhere such a value stays suspect.
-                judged[side], doubted[side] = True, min(doubted[side], edge[side])
-            if judged[side]:
-                floors[side], cut_off[side] = sizes[group[-1]] * 1.01, False
+            verdict = _verdict(
+                evidence, sample, side % p, owners[group], sizes[group] / max(last[side], CORE)
+            )
+            cut_off[side], judged[side] = verdict == "wrong", verdict != "wrong"
+            floors[side] = sizes[group[-1]] * 1.01
+            if verdict != "real":
+                doubted[side] = min(doubted[side], edge[side])
+            if verdict == "open":  # errors may yet lie further along the same run of values
+                floors[side] = min(floors[side], GAP * edge[side])
         edge[judged] = floors[judged]
         if not judged.any():
             break
-    limit, edge = edge * np.where(cut_off, 1.0, GAP), np.minimum(edge, doubted)
+    limit = np.where(cut_off, edge, np.maximum(edge, GAP * np.maximum(last, CORE)))
+    edge = np.minimum(edge, doubted)
     straight = np.where(last > FAR, CORE, np.inf)
     return Cells(centre, spread, *(spread * d.reshape(2, p) for d in (straight, edge, limit)))
+
+
+def _verdict(
+    evidence: RealGroups, sample: Sample, column: int, group: np.ndarray, gaps: np.ndarray
+) -> str:
+    """On a run of far values at `gaps` times the last ordinary one's distance.
+
+    The wider the gap, the more it takes to show that they are right. Values that are "explained" by
+    a level, or left "open", stay suspect: their targets must bear them out.
+    """
+    nearest, middle = np.quantile(gaps, [0.1, 0.5])
+    share = sample.expansion[group].sum() / sample.n_rows
+    remote = nearest > GAP and middle > GAP**2
+    random = middle > GAP and not evidence.differs(column, group[group < sample.n_uniform])
+    mode = share > _MODE and not remote and not (random and nearest > GAP)
+    if mode or evidence.is_predicted(column, group):
+        return "real"
+    if evidence.fills_levels(column, group):
+        return "explained"
+    return "wrong" if remote or (random and share < _MODE / 2) else "open"
 
 
 def measure(cells: Cells, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from dask_mom._schema.rows import Rows
 _ROWS, _MAX_WIDTH = 4096, 300  # of the regressions of each column on the others
 _EXTREME = 0.1  # the share of ordinary rows that may be predicted beyond a real group's median
 _SIGNIFICANCE = 0.003  # a table has many columns, and a wrong "real" lets an error in
+_FEWEST_FOR_MEAN = 20  # rows whose mean is about Gaussian
 _FEWEST = 3  # rows that make a level's usual value known
 
 
@@ -75,6 +76,26 @@ class RealGroups:
         surprise = gammaincc(len(group), -np.log(beyond).sum())
         return bool(np.median(beyond) < _EXTREME and surprise < _SIGNIFICANCE)
 
+    def differs(self, column: int, group: np.ndarray) -> bool:
+        """Whether the rest of these rows is unlike that of rows hit at random, by Hotelling's test.
+
+        A code may hit any row, and a factor leaves a value on its side of the centre.
+        """
+        from scipy.special import gammaincc
+
+        if self._regression is None or len(group) < _FEWEST_FOR_MEAN:
+            return False
+        design, ordinary, precision = self._regression
+        same_side = ordinary[:, column] * self._gaps(column)[group[0]] > 0
+        for others in (ordinary, ordinary[same_side]):
+            gap = design[group].mean(axis=0, dtype=np.float64) - others.sum(axis=0) / max(len(others), 1)
+            pulls = precision @ gap
+            distance = gap @ pulls - pulls[column] ** 2 / (precision[column, column] or 1.0)
+            statistic = distance * len(ordinary) / (1 / len(group) + 1 / max(len(others), 1))
+            if len(others) >= _FEWEST_FOR_MEAN and gammaincc((len(gap) - 1) / 2, statistic / 2) > _SIGNIFICANCE**2:
+                return False
+        return True
+
     @cached_property
     def _regression(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """All rows on a logarithmic scale, the ordinary ones, and those rows' precision matrix.
@@ -83,7 +104,7 @@ class RealGroups:
         """
         rows, schema = self.rows, self.rows.schema
         ordinary = np.setdiff1d(np.arange(len(rows)), self.suspects[0])[:_ROWS]
-        if schema.n_numeric > min(_MAX_WIDTH, len(ordinary) / 5):
+        if schema.n_numeric > min(_MAX_WIDTH, len(ordinary) / 2):
             return None
         values = ((rows.densified().numeric - schema.centre) / schema.spread).clip(-1e30, 1e30)
         values[self.suspects] = 0.0
@@ -91,5 +112,5 @@ class RealGroups:
             np.hstack([values, self.predictors.clip(-1e30, 1e30)], dtype=np.float32)
         )
         centred = design[ordinary] - design[ordinary].mean(axis=0, dtype=np.float64)
-        gram = centred.T @ centred
-        return design, design[ordinary], pseudo_inverse(gram + 1e-3 * np.diag(np.diag(gram)))
+        gram, ridge = centred.T @ centred, max(1e-3, (design.shape[1] / len(ordinary)) ** 2)
+        return design, design[ordinary], pseudo_inverse(gram + ridge * np.diag(np.diag(gram)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from dask_mom._judge.cells import Cells, measure
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
+
+_MANY = 16  # far cells, for their fate to say something of the rest
 
 
 class Doubt(NamedTuple):
@@ -109,6 +111,20 @@ class Judge:
         return Scores(
             np.maximum(own, np.where(wrong, reach * self.threshold, 0.0)), own, eta, reach
         )
+
+
+def without_luck(judge: Judge, rows: Rows) -> Judge:
+    """Where most far cells of a kind are shown to be wrong, the rest fit by luck, and would pin the
+    fit with their leverage. So the limit moves in to the edge, and no target vouches past it."""
+    cells = judge.cells
+    far = rows.take(cells.reach(rows.numeric, cells.edge) > 1)
+    kept, columns = judge.kept(far), cells.worst(far.numeric, cells.edge)[1]
+    sides = columns + len(cells.centre) * (cells.gaps(far.numeric, columns) > 0)
+    counts, n_kept = (np.bincount(sides, w, cells.edge.size).reshape(2, -1) for w in (None, kept))
+    limit = np.where((counts > _MANY) & (4 * n_kept < counts), cells.edge, cells.limit)
+    wrong = cells.reach(far.numeric, limit) > 1
+    lucky = wrong.sum() > _MANY and kept[wrong].mean() < 0.5
+    return replace(judge, cells=replace(cells, limit=limit), vouches=not lucky)
 
 
 def doubt_of(rows: Rows, theta: np.ndarray, cells: Cells, known: np.ndarray) -> Doubt:

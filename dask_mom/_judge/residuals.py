@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_mom._families.base import robust_scale
 from dask_mom._judge.cells import learn_cells
-from dask_mom._judge.judge import Doubt, Judge, doubt_of
+from dask_mom._judge.judge import Doubt, Judge, doubt_of, without_luck
 from dask_mom._judge.reference import fit_reference
 from dask_mom._judge.spread import Spread, learn_spread
 from dask_mom._judge.tails import CORE, GAP, fit_tails
@@ -28,7 +28,8 @@ class Residuals:
     spread: Spread
     limits: tuple[float, float]  # for negative and for positive residuals, in scales
     tie: float = np.nan  # a value that is never wrong
-    span: tuple[float, float] = (-np.inf, np.inf)  # of ordinary targets; others get no doubt
+    span: tuple[float, float] = (-np.inf, np.inf)  # of ordinary targets
+    middle: float = 0.0  # the median target
 
     @property
     def threshold(self) -> float:
@@ -45,7 +46,7 @@ class Residuals:
         """The signed distance from the nearest prediction that `doubt` allows, in scales."""
         residual = rows.target - eta
         if np.ndim(doubt.bend):
-            bend = doubt.bend * ((self.span[0] <= rows.target) & (rows.target <= self.span[1]))
+            bend = doubt.bend
             residual -= np.clip(residual, np.minimum(-bend, 0), np.maximum(-bend, 0))
         return residual / (self.spread.at(rows, eta) * np.sqrt(1 + doubt.error**2))
 
@@ -58,8 +59,21 @@ class Residuals:
         limit = np.where(residual[far] < 0, *self.limits)
         share = np.minimum((score[far] - start) / np.maximum(limit - start, 1e-300), 1.0)
         score[far] += (self.threshold - limit) * share
-        score[far[rows.target[far] == self.tie]] = start
+        score = np.maximum(score, self.threshold * self.unexplained(rows, eta))
+        score[(score > start) & (rows.target == self.tie)] = start
         return score
+
+    def unexplained(self, rows: Rows, eta: np.ndarray) -> np.ndarray:
+        """Above 1 for a target beyond the span, unless `eta` goes half of the way to it or the row
+        is of a group that noisy. A far row's wide scale excuses no such target. Elsewhere 0."""
+        out = np.zeros(len(rows))
+        far = np.flatnonzero((rows.target < self.span[0]) | (rows.target > self.span[1]))
+        if len(far):
+            rows, eta = rows.take(far), eta[far]
+            noise = GAUSSIAN_LIMIT * self.spread.named(rows.schema).at(rows, eta)
+            allowed = np.maximum(np.abs(rows.target - self.middle) / 2, noise)
+            out[far] = np.abs(rows.target - eta) / allowed
+        return np.where(out <= 1, 0.0, out)
 
     def is_unusual(self, score: np.ndarray) -> np.ndarray:
         return score > GAUSSIAN_LIMIT
@@ -97,16 +111,16 @@ def judge_numbers(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
     floor = _least_scale(y[~suspect], tie)
     theta, eta, scale, fitted = fit_reference(some, suspect, floor, seed, handed)
     known = rows.schema.spread * np.sqrt(_centred_squares(some, fitted) + 1)
-    target = Residuals(learn_spread(some, eta, suspect, scale, floor), (CORE, CORE), tie, span)
+    spread = learn_spread(some, eta, suspect, scale, floor)
+    target = Residuals(spread, (CORE, CORE), tie, span, float(np.median(y)))
     z = np.nan_to_num(
         target.standardised(some, eta, doubt_of(some, theta, cells, known)), nan=np.inf
     )
+    z[target.unexplained(some, eta) > 1] = 0.0
     tails = fit_tails((z > 0).astype(np.intp), np.abs(z), np.full(2, CORE), expansion)
     below, above = np.maximum(tails.limit, GAUSSIAN_LIMIT - 0.5).tolist()
     judge = Judge(rows.schema, theta, cells, replace(target, limits=(below, above)), known, True)
-    # Among many wrong cells some fit by luck, and would pin the fit with their leverage.
-    lucky = wrong.sum() > GAP**2 and judge.kept(rows.take(wrong)).mean() < 0.5
-    return replace(judge, vouches=not lucky)
+    return without_luck(judge, rows)
 
 
 def _span(y: np.ndarray, expansion: float) -> tuple[float, float]:

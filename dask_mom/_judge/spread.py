@@ -10,6 +10,7 @@ from dask_mom._families.base import NORMAL_MAD
 from dask_mom._judge.tails import CORE
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
+from dask_mom._schema.schema import Schema
 
 PREDICTION = -1  # in place of a column's number
 _MEAN_SIZE = 0.7912  # of a standard normal value within CORE
@@ -37,6 +38,11 @@ class Spread:
     scale: float
     levels: tuple[np.ndarray, ...] = ()  # per coded feature, a factor for each level
     curves: tuple[Curve, ...] = ()
+
+    def named(self, schema: Schema) -> Spread:
+        """The part that belongs to named groups: levels, and columns of 0 and 1."""
+        marks = (c for c in self.curves if c.column != PREDICTION and schema.indicator[c.column])
+        return replace(self, curves=tuple(marks))
 
     def at(self, rows: Rows, eta: np.ndarray) -> np.ndarray:
         """Each row's scale."""
