@@ -15,7 +15,6 @@ from dask_mom._covariance.bulk import Bulk
 from dask_mom._covariance.measures import THRESHOLD, Gauge
 from dask_mom._covariance.shape import MAX_RANK
 from dask_mom._covariance.tails import Tails
-from dask_mom._stored import stored
 
 _MAX_TRIES = 16
 _MIN_ROWS = 20
@@ -34,7 +33,6 @@ _LEAST_SPREAD = 0.25
 _MEMBER_SCORE = THRESHOLD - 0.25
 
 
-@stored("group")
 @dataclass(frozen=True)
 class Group:
     scale: Tails  # from the bulk's normal scale to the group's

@@ -11,7 +11,6 @@ import numpy as np
 from dask_mom._covariance.gaps import fill
 from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import Tails
-from dask_mom._stored import stored
 
 #: A normal value exceeds it once in 30,000 times. That leaves room, under one row in a thousand,
 #: for the several ways to be far and for the error of the fit.
@@ -29,7 +28,6 @@ class Measures(NamedTuple):
     distance: np.ndarray  # (n,) Mahalanobis
 
 
-@stored("gauge")
 @dataclass(frozen=True)
 class Gauge:
     """Scores rows whose columns are on the normal scale."""

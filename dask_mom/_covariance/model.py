@@ -13,7 +13,6 @@ from dask_mom._covariance.measures import THRESHOLD, Gauge
 from dask_mom._covariance.tails import Tails
 from dask_mom._schema.chunk import Chunk, Matrix, is_dense
 from dask_mom._schema.schema import Schema
-from dask_mom._stored import stored
 
 #: A tile and its temporaries stay in the processor's cache.
 _TILE_VALUES = 2**16
@@ -26,7 +25,6 @@ class Scores(NamedTuple):
     expected: np.ndarray  # for a blamed number, given the rest of its row; else NaN
 
 
-@stored("scatter")
 @dataclass(frozen=True)
 class Scatter:
     schema: Schema

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from dask_mom._schema.scaling import NORMAL_MAD
-from dask_mom._stored import stored
 
 #: Scoring costs this many products per value at most.
 MAX_RANK = 256
@@ -16,7 +15,6 @@ MAX_RANK = 256
 _FLOOR = 1e-6
 
 
-@stored("shape")
 @dataclass(frozen=True)
 class Shape:
     """The scatter has the variances `along` on the orthonormal `axes`, and `rest` across them."""

@@ -14,8 +14,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dask_mom._stored import stored
-
 #: Shares of one side that lie beyond each knot: 1/2, then a halving every second knot.
 _BEYOND = 0.5 * 2 ** (-np.arange(19) / 2)
 _NORMAL = np.array([NormalDist().inv_cdf(1 - share / 2) for share in _BEYOND])
@@ -45,7 +43,6 @@ _CONSTANT_SPREAD = 1e-6
 LARGEST = 1e100
 
 
-@stored("tails")
 @dataclass(frozen=True)
 class Tails:
     """One pair of curves per column."""

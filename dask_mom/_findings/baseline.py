@@ -25,7 +25,6 @@ from dask_mom._findings.statistics import (
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk, Label
 from dask_mom._schema.sample import Sample
-from dask_mom._stored import stored
 
 #: A week of daily files. With fewer, how much files differ is not known.
 MIN_FILES = 7
@@ -35,7 +34,6 @@ TRIM = 0.1
 _MAX_FILES, _MAX_CELLS = 256, 2**14
 
 
-@stored("baseline")
 @dataclass(frozen=True)
 class Baseline:
     """A row per file, in the table's order, and an entry per column; NaN where none applies."""

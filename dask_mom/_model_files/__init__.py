@@ -14,10 +14,15 @@ import dask_mom
 from dask_mom._errors import DataError
 from dask_mom._io.location import public
 from dask_mom._io.write import read_bytes, write_bytes
-from dask_mom._model_files.codec import ESTIMATORS, decode, encode
+from dask_mom._model_files import version1
+from dask_mom._model_files.codec import Encoder, decode
+from dask_mom._model_files.kinds import RECORDS, FormatError
+from dask_mom._model_files.records import MODEL
 
-FORMAT, VERSION = "dask_mom model", 1
+FORMAT, VERSION = "dask_mom model", 2
 MAX_BYTES = 2**30
+#: What Python and NumPy raise on values of the wrong type or size.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def save(
@@ -35,10 +40,15 @@ def save(
     storage_options : dict, optional
         Passed to fsspec, and never stored.
     """
-    if type(model).__name__ not in ESTIMATORS:
-        raise TypeError(f"save takes one of {', '.join(ESTIMATORS)}, not a {type(model).__name__}.")
+    if not MODEL.takes(model):
+        names = ", ".join(name for name in dask_mom.__all__ if name in RECORDS)
+        raise TypeError(f"save takes one of {names}, not a {type(model).__name__}.")
     check_is_fitted(model)
-    body = encode(model)
+    try:
+        MODEL.check(model, {}, "model")
+    except FormatError as error:
+        raise DataError(f"This model would not open again, so it is not saved: {error}.") from None
+    body = Encoder().encode(model)
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -61,26 +71,37 @@ def load(path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | N
         If the file is damaged, is no model file, or comes from a newer release.
     """
     name = public(os.fspath(path))
+    version, body = _verified(read_bytes(path, storage_options, MAX_BYTES + 1), name)
+    records = version1.builders() if version == 1 else {t: r.build for t, r in RECORDS.items()}
     try:
-        document = json.loads(read_bytes(path, storage_options, MAX_BYTES + 1))
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        model = decode(body, records)
+        MODEL.check(model, {}, "model")
+    except _MALFORMED as error:
+        cause = error if isinstance(error, FormatError) else "a value is missing or malformed"
+        raise DataError(f"{name} is damaged: {cause}.") from error
+    return model
+
+
+def _verified(data: bytes, name: str) -> tuple[int, Any]:
+    """The version of a file, and the JSON of its model."""
+    try:
+        document = json.loads(data)
+        digest = _digest(document.get("model")) if isinstance(document, dict) else None
+    except (ValueError, RecursionError) as error:
         raise DataError(f"{name} is damaged, or is no model file: it is not valid JSON.") from error
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    if digest is None or document.get("format") != FORMAT:
         raise DataError(f"{name} is not a dask_mom model file.")
     version = document.get("version")
-    if isinstance(version, int) and version > VERSION:
+    if type(version) is not int or version < 1:
+        raise DataError(f"{name} is damaged: it has no format version.")
+    if version > VERSION:
         raise DataError(
             f"{name} has format version {version}, and this release reads up to {VERSION}. "
             "Upgrade dask_mom to open it."
         )
-    if version != VERSION or document.get("sha256") != _digest(document.get("model")):
+    if document.get("sha256") != digest:
         raise DataError(f"{name} is damaged: its content does not match its checksum.")
-    for estimator in ESTIMATORS:  # importing them registers the dataclasses that they store
-        getattr(dask_mom, estimator)
-    try:
-        return json.loads(json.dumps(document["model"]), object_hook=decode)
-    except (KeyError, TypeError, ValueError) as error:
-        raise DataError(f"{name} is damaged: {error!r}.") from error
+    return version, document.get("model")
 
 
 def _digest(body: Any) -> str:

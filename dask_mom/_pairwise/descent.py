@@ -15,7 +15,6 @@ from dask_mom._pairwise.basis import Basis, Points, find_basis
 from dask_mom._pairwise.epoch import Epoch
 from dask_mom._pairwise.losses import PairLoss
 from dask_mom._schema.sample import Sample
-from dask_mom._stored import stored
 
 #: A table of up to this many rows is small. It is also how many partners an epoch draws on.
 _BATCH_ROWS = 2048
@@ -26,7 +25,6 @@ _START_EPOCHS = 50
 _COLD_STEP, _WARM_STEP = 0.2, 0.005
 
 
-@stored("metric")
 @dataclass(frozen=True)
 class Metric:
     theta: np.ndarray  # (width, k): maps rows to where the metric is Euclidean

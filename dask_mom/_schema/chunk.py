@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dask_mom._stored import stored
-
 Label = str | int | float | bool
 #: A float32 or float64 array in either memory order, or a SciPy CSR array.
 Matrix = Any
 
 
-@stored("layout")
 @dataclass(frozen=True)
 class Layout:
     """The columns that a model uses, and how each is read."""
@@ -31,7 +28,6 @@ class Layout:
         return tuple(name for name in self.features if name not in coded)
 
 
-@stored("coded")
 @dataclass(frozen=True)
 class Coded:
     """A column of labels: `codes` (int32) index `labels`, and -1 is a missing value.
@@ -51,7 +47,6 @@ class Coded:
         return np.array([*table, unknown], dtype=np.int32)[self.codes]
 
 
-@stored("chunk")
 @dataclass(frozen=True)
 class Chunk:
     """Rows in their stored order, missing values included (NaN, or the code -1)."""

@@ -18,7 +18,6 @@ from dask_mom._kernels.compile import strided
 from dask_mom._schema.chunk import Chunk, Coded, Label, is_dense
 from dask_mom._schema.limits import MAX_LEVELS
 from dask_mom._schema.tally import Tally
-from dask_mom._stored import stored
 
 MAX_ROWS, MIN_ROWS = 2**15, 2**10
 MAX_VALUES = 2**23  # 64 MiB: what a small worker can spare
@@ -27,7 +26,6 @@ _NONZERO_SHARE = 1 / 32  # of the sample, at least, for the targets other than 0
 _SALT = 0x6D6F6D  # or the keys would be the very numbers that default_rng(seed) gave a user's table
 
 
-@stored("drawn")
 @dataclass(frozen=True)
 class Drawn:
     """Rows that may end up in the sample."""

@@ -8,10 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from dask_mom._schema.chunk import Label, Layout
-from dask_mom._stored import stored
 
 
-@stored("schema")
 @dataclass(frozen=True)
 class Schema:
     """How rows become a standardised design matrix with `width` columns.

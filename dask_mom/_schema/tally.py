@@ -13,10 +13,8 @@ from dask_mom._kernels.compile import strided
 from dask_mom._schema.chunk import Chunk, Coded, Label, Layout, Matrix, is_dense
 from dask_mom._schema.limits import MAX_CLASSES, MAX_LEVELS
 from dask_mom._schema.missing import count_gaps, count_missing, usable
-from dask_mom._stored import stored
 
 
-@stored("tally")
 @dataclass(frozen=True)
 class Tally:
     """Counts over the usable rows, but for `n_dropped` and `missing`."""

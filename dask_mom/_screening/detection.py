@@ -12,10 +12,8 @@ from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._schema.schema import Schema
 from dask_mom._screening.judge import FEATURE, MISSING, NO_COLUMN, OK, Verdicts
 from dask_mom._screening.profile import Profile
-from dask_mom._stored import stored
 
 
-@stored("scatter_judge")
 @dataclass(frozen=True)
 class ScatterJudge:
     scatter: Scatter

@@ -8,7 +8,6 @@ import numpy as np
 
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.sample import Sample
-from dask_mom._stored import stored
 
 _ROWS = 2048  # gives a column's size to about 3%
 _VALUES = 2**20  # bounds the work on a wide table
@@ -17,7 +16,6 @@ _STEADY = 0.25  # the sizes of a steady column's stretches differ by less, on a 
 _EXACT_INTEGERS = 2.0**53
 
 
-@stored("profile")
 @dataclass(frozen=True)
 class Profile:
     """One entry per dense numeric feature, then one for a numeric target."""

@@ -1,0 +1,133 @@
+"""Opens the files of format version 1, which held the classes of release 0.1.0 as they were."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from dask_mom._families import CLASSIFICATION, REGRESSION, Biweight, Squared
+from dask_mom._families.regression import BIWEIGHT
+from dask_mom._fit.problem import Fit
+from dask_mom._fit.weighting import Weighting
+from dask_mom._judge.cells import Cells
+from dask_mom._judge.judge import Judge, Target
+from dask_mom._judge.labels import Labels
+from dask_mom._judge.residuals import Residuals
+from dask_mom._model_files.kinds import RECORDS, Estimator, require_keys
+from dask_mom._schema.schema import Schema
+from dask_mom._screening.linear import LinearJudge
+
+#: The multiple of its fence at which version 1 took a value for an error, whatever the target.
+_GROSS_FOR_NUMBERS, _GROSS_FOR_CLASSES = 8.0, 3.0
+
+#: By tag, today's record and the fields of then. ``a>b`` is today's b, and ``a>`` is dropped.
+#: A field that has been added since takes its default.
+_KEPT = {
+    "layout": ("layout", "features coded timestamps named target"),
+    "profile": ("profile", "quartiles step steady"),
+    "standard_errors": ("errors", "values degrees why_none"),
+    "noise": ("spread", "scale levels curves"),
+    "noise_curve": ("curve", "column knots factors"),
+    "fit": (
+        "fit",
+        "theta converged n_iter scale history rule>weighting n_set_aside estimand "
+        "rejected_chunks doubts>warnings n_blocks rounds_seed",
+    ),
+    "coded": ("coded", "codes labels"),
+    "chunk": ("rows", "numeric coded target weights source> first_row> index> ids>"),
+    "drawn": ("sample", "chunk>rows keys origins"),
+    "tally": (
+        "counts",
+        "n_rows n_dropped missing unusual first varied levels classes class_totals "
+        "nonzero_targets total_weight",
+    ),
+    "reservoir": ("reservoir", "layout tally>counts drawn>sample"),
+    "quadratic": ("quadratic", "hessian pull>linear counts classes"),
+    "pool": ("pool", "settled recent runs n_rejected"),
+    "stream": (
+        "stream",
+        "classes schema fit alpha reservoir pool anchored_at>refitted_at n_batches earlier_theta "
+        "earlier_rows n_dropped",
+    ),
+    "tails": ("tails", "centre scale bend ties"),
+    "shape": ("shape", "centre axes along rest"),
+    "gauge": ("gauge", "shape allowance damping calibration discount"),
+    "scatter": ("scatter", "schema tails gauge rarity"),
+    "scatter_judge": ("detection", "scatter profile threshold"),
+    "metric": ("metric", "theta n_blocks n_iter set_aside history"),
+}
+_SCHEMA = (
+    "layout centre spread indicator levels classes fit_intercept sparse> class_weights weight_scale"
+)
+#: These have no record today. The screening model becomes the judge, which replaces the rules.
+_GONE = (
+    "regression_judge class_judge feature_limits fences regression-rule window noisy-groups "
+    "bounded-rule judged-rule bounded-logistic wide_rule wide_guard"
+)
+
+
+def builders() -> dict[str, Callable[[dict[str, Any]], Any]]:
+    """For each tag of version 1, what makes today's object of its fields."""
+    return {
+        **{tag: partial(_kept, *entry) for tag, entry in _KEPT.items()},
+        **dict.fromkeys(_GONE.split(), lambda fields: SimpleNamespace(**fields)),
+        **{tag: partial(_estimator, r) for tag, r in RECORDS.items() if isinstance(r, Estimator)},
+        "schema": _schema,
+    }
+
+
+def _kept(tag: str, names: str, fields: dict[str, Any]) -> Any:
+    record, keys = RECORDS[tag], {n.split(">")[0]: n.split(">")[-1] for n in names.split()}
+    require_keys(fields, keys, record.title)
+    return record.cls(**{record.attributes[new]: fields[old] for old, new in keys.items() if new})
+
+
+def _schema(fields: dict[str, Any]) -> Schema:
+    """Sparse columns were not centred, which is to centre them at 0."""
+    schema = _kept("schema", _SCHEMA, fields)
+    return replace(schema, centre=np.zeros_like(schema.centre)) if fields["sparse"] else schema
+
+
+def _estimator(record: Estimator, fields: dict[str, Any]) -> Any:
+    model = record.cls(**fields["parameters"])
+    vars(model).update(fields["state"])
+    if "_fit" in fields["state"]:
+        _adopt_judge(model, fields["parameters"].get("loss", "squared"))
+    return model
+
+
+def _adopt_judge(model: Any, loss: str) -> None:
+    old, family = model._judge, (REGRESSION | CLASSIFICATION)[loss]()
+    judge, fit = _judge(old), model._fit
+    scale = judge.target.scale
+    bulk = family == Squared() and fit.estimand == "bulk"
+    stages = family.stages(scale, judge.theta.size / model.n_rows_)
+    weighting = Weighting(Biweight(BIWEIGHT * scale) if bulk else stages[-1], judge, bulk)
+
+    def weighted(fit: Fit) -> Fit:
+        return replace(fit, weighting=fit.weighting and weighting)
+
+    model._fit, model._errors = weighted(fit), old.errors
+    model._judge = LinearJudge(judge, family, old.theta, model._fit.weighting, old.profile)
+    if hasattr(model, "_stream"):
+        model._stream = replace(model._stream, fit=weighted(model._stream.fit))
+
+
+def _judge(old: Any) -> Judge:
+    """The judge that gives the scores of the screening model `old`."""
+    fences, spread = old.limits.fences, old.limits.spread
+    target: Target
+    if old.schema.classes is None:
+        target, gross, vouches = Residuals(old.noise, old.tails), _GROSS_FOR_NUMBERS, old.vouches
+        known = spread * np.sqrt(old.n_rows)
+    else:
+        target = Labels(old.threshold, old.allowance, old.gain, old.offsets)
+        gross, vouches, known = _GROSS_FOR_CLASSES, False, np.full_like(spread, np.inf)
+    edge = np.vstack([fences.below, fences.above])
+    cells = Cells(fences.centre[0], spread, np.full_like(edge, np.inf), edge, gross * edge)
+    return Judge(old.schema, old.theta, cells, target, known, vouches, margin=gross)
