@@ -62,7 +62,8 @@ class SummaryMixin:
             with scanned(source, missing=self.missing, schema=schema) as table:
                 classical = non_robust(table, table.sample, self._classical)
                 # Only the sample knows which rows lay in the chunks that the fit left out.
-                if errors.values is not None and fit.weighting and not fit.rejected_chunks:
+                final = errors.final or fit.rejected_chunks
+                if errors.values is not None and fit.weighting and not final:
                     task = partial(sandwich, weighting=fit.weighting, theta=fit.theta)
                     sums = table.reduce(task, stage="summary")
                     errors = errors_from(sums, schema)

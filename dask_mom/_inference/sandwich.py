@@ -26,6 +26,7 @@ class Errors:
     values: np.ndarray | None  # NaN for a coefficient that the data does not determine
     degrees: float = np.inf  # of freedom
     why_none: str = ""
+    final: bool = False  # True where the fit's own weights are lost, so no pass can improve on them
 
 
 class Sandwich(NamedTuple):

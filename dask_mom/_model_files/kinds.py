@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -130,11 +129,6 @@ class Record(Kind):
             if sizes.setdefault(name, shape) != shape:
                 raise FormatError(f"{path} does not fit the rest of the model")
 
-    def uncarried(self, value: Any) -> set[str]:
-        """What an instance holds that its file would lose."""
-        names = {field.name for field in dataclasses.fields(value)}
-        return names - {*self.attributes.values(), *self.omitted}
-
 
 class Estimator(Record):
     """Its parameters and, once it is fitted, its fields. A null under `unset` is no attribute."""
@@ -157,9 +151,6 @@ class Estimator(Record):
             if item is not None or key not in self.unset:
                 setattr(model, self.attributes[key], item)
         return model
-
-    def uncarried(self, value: Any) -> set[str]:
-        return set(vars(value)) - {*self.attributes.values(), *value.get_params(deep=False)}
 
 
 def require_keys(found: Any, expected: Any, title: str) -> None:

@@ -10,16 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from dask_mom._families import CLASSIFICATION, REGRESSION, Biweight, Squared
+from dask_mom._families import CLASSIFICATION, REGRESSION, Biweight, Family, Squared
 from dask_mom._families.regression import BIWEIGHT
-from dask_mom._fit.problem import Fit
 from dask_mom._fit.weighting import Weighting
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.judge import Judge, Target
 from dask_mom._judge.labels import Labels
 from dask_mom._judge.residuals import Residuals
 from dask_mom._model_files.kinds import RECORDS, Estimator, require_keys
-from dask_mom._schema.schema import Schema
 from dask_mom._screening.linear import LinearJudge
 
 #: The multiple of its fence at which version 1 took a value for an error, whatever the target.
@@ -29,6 +27,11 @@ _GROSS_FOR_NUMBERS, _GROSS_FOR_CLASSES = 8.0, 3.0
 #: A field that has been added since takes its default.
 _KEPT = {
     "layout": ("layout", "features coded timestamps named target"),
+    "schema": (
+        "schema",
+        "layout centre spread indicator levels classes fit_intercept sparse> class_weights "
+        "weight_scale",
+    ),
     "profile": ("profile", "quartiles step steady"),
     "standard_errors": ("errors", "values degrees why_none"),
     "noise": ("spread", "scale levels curves"),
@@ -61,9 +64,6 @@ _KEPT = {
     "scatter_judge": ("detection", "scatter profile threshold"),
     "metric": ("metric", "theta n_blocks n_iter set_aside history"),
 }
-_SCHEMA = (
-    "layout centre spread indicator levels classes fit_intercept sparse> class_weights weight_scale"
-)
 #: These have no record today. The screening model becomes the judge, which replaces the rules.
 _GONE = (
     "regression_judge class_judge feature_limits fences regression-rule window noisy-groups "
@@ -77,7 +77,6 @@ def builders() -> dict[str, Callable[[dict[str, Any]], Any]]:
         **{tag: partial(_kept, *entry) for tag, entry in _KEPT.items()},
         **dict.fromkeys(_GONE.split(), lambda fields: SimpleNamespace(**fields)),
         **{tag: partial(_estimator, r) for tag, r in RECORDS.items() if isinstance(r, Estimator)},
-        "schema": _schema,
     }
 
 
@@ -85,12 +84,6 @@ def _kept(tag: str, names: str, fields: dict[str, Any]) -> Any:
     record, keys = RECORDS[tag], {n.split(">")[0]: n.split(">")[-1] for n in names.split()}
     require_keys(fields, keys, record.title)
     return record.cls(**{record.attributes[new]: fields[old] for old, new in keys.items() if new})
-
-
-def _schema(fields: dict[str, Any]) -> Schema:
-    """Sparse columns were not centred, which is to centre them at 0."""
-    schema = _kept("schema", _SCHEMA, fields)
-    return replace(schema, centre=np.zeros_like(schema.centre)) if fields["sparse"] else schema
 
 
 def _estimator(record: Estimator, fields: dict[str, Any]) -> Any:
@@ -103,19 +96,23 @@ def _estimator(record: Estimator, fields: dict[str, Any]) -> Any:
 
 def _adopt_judge(model: Any, loss: str) -> None:
     old, family = model._judge, (REGRESSION | CLASSIFICATION)[loss]()
-    judge, fit = _judge(old), model._fit
+    judge = _judge(old)
+    model._judge = LinearJudge(judge, family, old.theta, None, old.profile)
+    model._errors = replace(old.errors, final=True)
+    if model._fit.weighting is not None:
+        weighting = _weighting(judge, family, model._fit.estimand, model.n_rows_)
+        model._fit = replace(model._fit, weighting=weighting)
+        if stream := getattr(model, "_stream", None):
+            model._stream = replace(stream, fit=replace(stream.fit, weighting=weighting))
+
+
+def _weighting(judge: Judge, family: Family, estimand: str | None, n_rows: int) -> Weighting:
+    """For `partial_fit`, until its next refit. A value past its fence never had full weight."""
+    strict = replace(judge, cells=replace(judge.cells, limit=judge.cells.edge))
     scale = judge.target.scale
-    bulk = family == Squared() and fit.estimand == "bulk"
-    stages = family.stages(scale, judge.theta.size / model.n_rows_)
-    weighting = Weighting(Biweight(BIWEIGHT * scale) if bulk else stages[-1], judge, bulk)
-
-    def weighted(fit: Fit) -> Fit:
-        return replace(fit, weighting=fit.weighting and weighting)
-
-    model._fit, model._errors = weighted(fit), old.errors
-    model._judge = LinearJudge(judge, family, old.theta, model._fit.weighting, old.profile)
-    if hasattr(model, "_stream"):
-        model._stream = replace(model._stream, fit=weighted(model._stream.fit))
+    if family == Squared() and estimand == "bulk":
+        return Weighting(Biweight(BIWEIGHT * scale), strict, bulk=True)
+    return Weighting(family.stages(scale, judge.theta.size / n_rows)[-1], strict)
 
 
 def _judge(old: Any) -> Judge:

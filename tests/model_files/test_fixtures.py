@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 from dask_mom import load, read_table
 from dask_mom._model_files import VERSION
-from tests.model_files.examples import FIXTURES, answers
+from tests.model_files.examples import FEATURES, FIXTURES, answers
 
 FOLDERS = [FIXTURES / f"v{version}" for version in range(1, VERSION + 1)]
 STORED = [
@@ -32,9 +33,10 @@ def test_a_stored_model_answers_as_it_did(folder, name, expected):
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_stored_stream_goes_on(folder):
     model, rows = load(folder / "stream.json"), pd.read_parquet(folder / "table.parquet")
-    before = model.coef_
     assert model.partial_fit(rows, "y").n_rows_ == 2 * len(rows)
-    assert model.coef_ == pytest.approx(before, abs=0.1)
+    clean = rows[rows.a != -9999]
+    classical = LinearRegression().fit(pd.get_dummies(clean[FEATURES], drop_first=True), clean.y)
+    assert model.coef_ == pytest.approx(classical.coef_, abs=0.01)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

@@ -1,0 +1,144 @@
+"""The records of the current format version. docs/model-files.md says what they mean.
+
+The tags and the fields' names are the format. If a class renames a field, the record keeps its
+name, and maps it in `attributes`. This file has the estimators, which hold all other records.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import dask_mom
+from dask_mom import _families as families
+from dask_mom._covariance.groups import Group
+from dask_mom._covariance.measures import Gauge
+from dask_mom._covariance.model import Scatter
+from dask_mom._covariance.shape import Shape
+from dask_mom._covariance.tails import Tails
+from dask_mom._findings.baseline import Baseline
+from dask_mom._fit.problem import Fit
+from dask_mom._fit.weighting import Weighting
+from dask_mom._inference.sandwich import Errors
+from dask_mom._judge.cells import Cells
+from dask_mom._judge.judge import Judge
+from dask_mom._judge.labels import Labels
+from dask_mom._judge.residuals import Residuals
+from dask_mom._judge.spread import Curve, Spread
+from dask_mom._model_files.kinds import (
+    COUNTS,
+    DICT,
+    FLAG,
+    INTEGER,
+    LABEL,
+    NULL,
+    NUMBER,
+    TEXT,
+    Array,
+    Each,
+    Either,
+    Estimator,
+    Record,
+    Sizes,
+)
+from dask_mom._model_files.records.columns import BASELINE, SCHEMA
+from dask_mom._model_files.records.models import (
+    DETECTION,
+    ERRORS,
+    FIT,
+    HISTORY,
+    METRIC,
+    SCREENING,
+    STREAM,
+)
+from dask_mom._pairwise.descent import Metric
+from dask_mom._schema.chunk import Chunk, Coded, Layout
+from dask_mom._schema.draw import Drawn
+from dask_mom._schema.schema import Schema
+from dask_mom._schema.tally import Tally
+from dask_mom._screening.detection import ScatterJudge
+from dask_mom._screening.linear import LinearJudge
+from dask_mom._screening.profile import Profile
+from dask_mom._stream.pool import Pool
+from dask_mom._stream.quadratic import Quadratic
+from dask_mom._stream.reservoir import Reservoir
+from dask_mom._stream.state import Stream
+
+
+def _estimator(name: str, **fields: Any) -> Estimator:
+    """A field that does not end in an underscore is a private attribute."""
+    fields |= {
+        "n_features_in_": INTEGER,
+        "feature_names_in_": Array("features", "O") | NULL,
+        "n_passes_": INTEGER,
+    }
+    unset = ("feature_names_in_", "classes_", "best_estimator_", "baseline", "stream", "output")
+    private = {key: f"_{key}" for key in fields if not key.endswith("_")}
+    private["output"] = "_sklearn_output_config"  # where `set_output` leaves its choice
+    return Estimator(getattr(dask_mom, name), unset, attributes=private, **fields)
+
+
+_CLASSES = Array("classes", "biufUO")
+_TABLE = {"schema": SCHEMA, "baseline": BASELINE | NULL, "n_rows_": INTEGER, "n_dropped_": INTEGER}
+_LINEAR = _TABLE | {
+    "fit": FIT,
+    "judge": SCREENING,
+    "errors": ERRORS,
+    "stream": STREAM | NULL,
+    "coef_names_": Each(TEXT, "slopes", list),
+    "alpha_": NUMBER,
+    "scale_": NUMBER,
+    "n_iter_": INTEGER,
+    "converged_": FLAG,
+    "history_": HISTORY,
+    "rejected_chunks_": Each(INTEGER, container=list),
+    "n_set_aside_": INTEGER,
+    "n_blocks_": INTEGER | NULL,
+}
+_REGRESSION = _LINEAR | {"coef_": Array("slopes"), "intercept_": NUMBER, "estimand_": TEXT | NULL}
+LINEAR_MODEL = Either(
+    _estimator("MOMRegressor", **_REGRESSION),
+    _estimator("MOMLasso", **_REGRESSION),
+    _estimator(
+        "MOMClassifier",
+        **_LINEAR,
+        coef_=Array("outputs slopes"),
+        intercept_=Array("outputs"),
+        classes_=_CLASSES,
+    ),
+)
+MODEL = Either(
+    *LINEAR_MODEL.kinds,
+    _estimator(
+        "MOMSearchCV",
+        best_estimator_=LINEAR_MODEL | NULL,
+        cv_results_=DICT,
+        best_params_=DICT,
+        best_index_=INTEGER,
+        best_score_=NUMBER,
+        n_splits_=INTEGER,
+        n_test_blocks_=INTEGER,
+        classes_=_CLASSES | NULL,
+    ),
+    _estimator(
+        "MOMOutlierDetector",
+        **_TABLE,
+        judge=DETECTION,
+        threshold_=NUMBER,
+        offset_=NUMBER,
+        location_=Array("p"),
+    ),
+    _estimator(
+        "MOMMetricLearner",
+        **_TABLE,
+        metric=METRIC,
+        output=Each(TEXT, container=dict) | NULL,
+        classes_=_CLASSES,
+        components_=Array("k slopes"),
+        coef_names_=Array("slopes", "O"),
+        n_blocks_=INTEGER,
+        n_iter_=INTEGER,
+        history_=HISTORY,
+    ),
+)

@@ -1,0 +1,146 @@
+"""The records of a table's columns, and of the rows that a stream has sampled."""
+
+from __future__ import annotations
+
+from dask_mom._findings.baseline import Baseline
+from dask_mom._model_files.kinds import (
+    COUNTS,
+    FLAG,
+    INTEGER,
+    LABEL,
+    NULL,
+    NUMBER,
+    TEXT,
+    Array,
+    Each,
+    Record,
+    Sizes,
+)
+from dask_mom._schema.chunk import Chunk, Coded, Layout
+from dask_mom._schema.draw import Drawn
+from dask_mom._schema.schema import Schema
+from dask_mom._schema.tally import Tally
+from dask_mom._screening.profile import Profile
+from dask_mom._stream.reservoir import Reservoir
+
+
+def _sizes(schema: Schema) -> Sizes:
+    """The names that every shape after a model's schema may use."""
+    sizes = {
+        "features": len(schema.layout.features),
+        "numeric": len(schema.layout.numeric),
+        "coded": len(schema.levels),
+        "p": schema.n_numeric,
+        "width": schema.width,
+        "slopes": schema.width - 1,
+        "classes": len(schema.classes or ()),
+        "outputs": schema.n_outputs,
+        "size": schema.width * schema.n_outputs,
+    }
+    several = (schema.n_outputs,) if schema.n_outputs > 1 else ()
+    return {name: (size,) for name, size in sizes.items()} | {"several": several}
+
+
+NAMES, LABELS = Each(TEXT), Each(LABEL)
+
+LAYOUT = Record(
+    "layout",
+    Layout,
+    features=NAMES,
+    coded=NAMES,
+    timestamps=NAMES,
+    named=FLAG,
+    target=TEXT | NULL,
+    holds=lambda layout: {*layout.coded, *layout.timestamps} <= {*layout.features},
+)
+SCHEMA = Record(
+    "schema",
+    Schema,
+    layout=LAYOUT,
+    centre=Array("p"),
+    spread=Array("p"),
+    indicator=Array("p", "b"),
+    levels=Each(LABELS),
+    classes=Each(LABEL, "classes") | NULL,
+    fit_intercept=FLAG,
+    class_weights=Array("classes") | NULL,
+    weight_scale=NUMBER,
+    gives=_sizes,
+    holds=lambda schema: len(schema.names) == schema.width - 1 and (schema.spread > 0).all(),
+)
+PROFILE = Record(
+    "profile", Profile, quartiles=Array("3 m"), step=Array("m"), steady=Array("m", "b")
+)
+BASELINE = Record(
+    "baseline",
+    Baseline,
+    columns=Each(TEXT, "columns"),
+    input_columns=NAMES,
+    roles=Each(TEXT, container=dict),
+    by_file=FLAG,
+    n_empty=INTEGER,
+    rows=Array("files", "iuf"),
+    duplicates=Array("files"),
+    checksums=Array("files 2", "iu"),
+    nulls=Array("files columns"),
+    stuck=Array("files columns"),
+    centre=Array("files columns"),
+    spread=Array("files columns"),
+    ordinary=Array("2 columns"),
+    familiar=Each(LABELS, container=dict),
+    new_levels=Each(Array("files"), container=dict),
+    residual=Array("m") | NULL,
+    residual_range=NUMBER,
+    holds=lambda baseline: baseline.familiar.keys() == baseline.new_levels.keys(),
+)
+
+CODED = Record(
+    "coded",
+    Coded,
+    codes=Array("n", "iu"),
+    labels=LABELS,
+    holds=lambda coded: ((coded.codes >= -1) & (coded.codes < len(coded.labels))).all(),
+)
+ROWS = Record(
+    "rows",
+    Chunk,
+    numeric=Array("n numeric", csr=True),
+    coded=Each(CODED, "coded"),
+    target=Array("n") | CODED,
+    weights=Array("n") | NULL,
+    omitted=("source", "first_row", "index", "ids", "carried"),
+    gives=lambda rows: {"n": (len(rows),)},
+)
+SAMPLE = Record(
+    "sample",
+    Drawn,
+    rows=ROWS,
+    keys=Array("n", "iuf"),
+    origins=Array("n 3", "iu"),
+    attributes={"rows": "chunk"},
+)
+COLUMN_COUNTS = Record(
+    "counts",
+    Tally,
+    n_rows=INTEGER,
+    n_dropped=INTEGER,
+    missing=COUNTS,
+    unusual=Array("numeric", "iuf"),
+    first=Array("numeric"),
+    varied=Array("numeric", "b"),
+    levels=Each(COUNTS, "coded"),
+    classes=COUNTS,
+    class_totals=COUNTS,
+    nonzero_targets=INTEGER,
+    total_weight=NUMBER,
+    gaps=COUNTS,
+    crowded=Each(INTEGER),
+)
+RESERVOIR = Record(
+    "reservoir",
+    Reservoir,
+    layout=LAYOUT,
+    counts=COLUMN_COUNTS,
+    sample=SAMPLE,
+    attributes={"counts": "tally", "sample": "drawn"},
+)
