@@ -88,6 +88,7 @@ def _kept(tag: str, names: str, fields: dict[str, Any]) -> Any:
 
 def _estimator(record: Estimator, fields: dict[str, Any]) -> Any:
     model = record.cls(**fields["parameters"])
+    require_keys([key for key in fields["state"] if hasattr(record.cls, key)], (), "'state'")
     vars(model).update(fields["state"])
     if "_fit" in fields["state"]:
         _adopt_judge(model, fields["parameters"].get("loss", "squared"))

@@ -83,7 +83,7 @@ SHORT = {"$": "array", "dtype": "float64", "shape": [2], "values": [1.0, 2.0]}
         ("regressor", "judge judge as", ["schema"], "model.judge.judge is not a record 'judge'"),
         ("multiclass", "schema classes items 0", GONE, "shape"),
         ("stream", "stream reservoir sample rows coded items 0 codes values 0", 9, "contradict"),
-        ("stream", "stream pool recent items 0", GONE, "shape"),
+        ("stream", "stream pool runs items 0", GONE, "shape"),
         ("detector", "judge scatter tails ties", SHORT, "shape"),
         ("search", "best_estimator_ coef_", SHORT, "best_estimator_.coef_ has the shape"),
     ],

@@ -31,8 +31,8 @@ def test_a_model_keeps_its_attributes_and_answers_in_the_current_format(name, tm
 def test_a_summary_keeps_the_errors_of_the_fit_that_was_made(name):
     model = load(FOLDER / f"{name}.json")
     stored, given = model.summary(), model.summary(ROWS, MODELS[name][1])
-    assert stored.table["std_error"].notna().all()
-    pd.testing.assert_series_equal(given.table["std_error"], stored.table["std_error"])
+    assert stored.table["std_err"].notna().all()
+    pd.testing.assert_series_equal(given.table["std_err"], stored.table["std_err"])
 
 
 def test_the_flagged_rows_are_those_without_weight():

@@ -8,30 +8,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 import dask_mom
-from dask_mom import _families as families
-from dask_mom._covariance.groups import Group
-from dask_mom._covariance.measures import Gauge
-from dask_mom._covariance.model import Scatter
-from dask_mom._covariance.shape import Shape
-from dask_mom._covariance.tails import Tails
-from dask_mom._findings.baseline import Baseline
-from dask_mom._fit.problem import Fit
-from dask_mom._fit.weighting import Weighting
-from dask_mom._inference.sandwich import Errors
-from dask_mom._judge.cells import Cells
-from dask_mom._judge.judge import Judge
-from dask_mom._judge.labels import Labels
-from dask_mom._judge.residuals import Residuals
-from dask_mom._judge.spread import Curve, Spread
 from dask_mom._model_files.kinds import (
-    COUNTS,
     DICT,
     FLAG,
     INTEGER,
-    LABEL,
     NULL,
     NUMBER,
     TEXT,
@@ -39,8 +20,6 @@ from dask_mom._model_files.kinds import (
     Each,
     Either,
     Estimator,
-    Record,
-    Sizes,
 )
 from dask_mom._model_files.records.columns import BASELINE, SCHEMA
 from dask_mom._model_files.records.models import (
@@ -52,18 +31,6 @@ from dask_mom._model_files.records.models import (
     SCREENING,
     STREAM,
 )
-from dask_mom._pairwise.descent import Metric
-from dask_mom._schema.chunk import Chunk, Coded, Layout
-from dask_mom._schema.draw import Drawn
-from dask_mom._schema.schema import Schema
-from dask_mom._schema.tally import Tally
-from dask_mom._screening.detection import ScatterJudge
-from dask_mom._screening.linear import LinearJudge
-from dask_mom._screening.profile import Profile
-from dask_mom._stream.pool import Pool
-from dask_mom._stream.quadratic import Quadratic
-from dask_mom._stream.reservoir import Reservoir
-from dask_mom._stream.state import Stream
 
 
 def _estimator(name: str, **fields: Any) -> Estimator:
@@ -76,7 +43,13 @@ def _estimator(name: str, **fields: Any) -> Estimator:
     unset = ("feature_names_in_", "classes_", "best_estimator_", "baseline", "stream", "output")
     private = {key: f"_{key}" for key in fields if not key.endswith("_")}
     private["output"] = "_sklearn_output_config"  # where `set_output` leaves its choice
-    return Estimator(getattr(dask_mom, name), unset, attributes=private, **fields)
+    return Estimator(getattr(dask_mom, name), unset, attributes=private, holds=_is_named, **fields)
+
+
+def _is_named(model: Any) -> bool:
+    """Whether the model has its features' names, if its columns had any."""
+    schema = getattr(model, "_schema", None)
+    return schema is None or schema.layout.named == hasattr(model, "feature_names_in_")
 
 
 _CLASSES = Array("classes", "biufUO")
