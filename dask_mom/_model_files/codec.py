@@ -129,7 +129,7 @@ _VALUES: dict[Any, Callable[..., Any]] = {
     "tuple": lambda items: tuple(_listed(items)),
     "dict": lambda items: dict(_listed(items)),
     "counter": lambda counts: Counter(dict(counts)),
-    "masked": lambda data, mask: np.ma.MaskedArray(data, mask),
+    "masked": lambda data, mask: np.ma.MaskedArray(data, mask.reshape(data.shape)),
     "array": _array,
     "sparse": _sparse,
 }

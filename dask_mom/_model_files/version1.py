@@ -103,7 +103,8 @@ def _adopt_judge(model: Any, loss: str) -> None:
     if model._fit.weighting is not None:
         weighting = _weighting(judge, family, model._fit.estimand, model.n_rows_)
         model._fit = replace(model._fit, weighting=weighting)
-        if stream := getattr(model, "_stream", None):
+        if hasattr(model, "_stream"):
+            stream = model._stream
             model._stream = replace(stream, fit=replace(stream.fit, weighting=weighting))
 
 

@@ -85,6 +85,8 @@ SHORT = {"$": "array", "dtype": "float64", "shape": [2], "values": [1.0, 2.0]}
         ("stream", "stream reservoir sample rows coded items 0 codes values 0", 9, "contradict"),
         ("stream", "stream pool runs items 0", GONE, "shape"),
         ("detector", "judge scatter tails ties", SHORT, "shape"),
+        ("search", "cv_results_ param_alpha data", 7, "malformed"),
+        ("search", "parameters estimator", 7, "contradict"),
         ("search", "best_estimator_ coef_", SHORT, "best_estimator_.coef_ has the shape"),
     ],
 )

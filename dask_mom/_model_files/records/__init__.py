@@ -43,13 +43,14 @@ def _estimator(name: str, **fields: Any) -> Estimator:
     unset = ("feature_names_in_", "classes_", "best_estimator_", "baseline", "stream", "output")
     private = {key: f"_{key}" for key in fields if not key.endswith("_")}
     private["output"] = "_sklearn_output_config"  # where `set_output` leaves its choice
-    return Estimator(getattr(dask_mom, name), unset, attributes=private, holds=_is_named, **fields)
+    return Estimator(getattr(dask_mom, name), unset, attributes=private, holds=_holds, **fields)
 
 
-def _is_named(model: Any) -> bool:
-    """Whether the model has its features' names, if its columns had any."""
-    schema = getattr(model, "_schema", None)
-    return schema is None or schema.layout.named == hasattr(model, "feature_names_in_")
+def _holds(model: Any) -> bool:
+    """A search is over a linear model. The others have their features' names, if there were any."""
+    if hasattr(model, "estimator"):
+        return LINEAR_MODEL.takes(model.estimator)
+    return model._schema.layout.named == hasattr(model, "feature_names_in_")
 
 
 _CLASSES = Array("classes", "biufUO")
