@@ -10,6 +10,8 @@ BENCHMARKS = {
     "robust": "in_memory.against_robust",
     "files": "from_files.fits",
     "search": "from_files.search",
+    "delta": "listings.delta",
+    "small-files": "listings.small_files",
     "passes": "passes.passes",
     "shapes": "in_memory.shapes",
     "small-chunks": "on_cluster.small_chunks",
