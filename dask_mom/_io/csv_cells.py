@@ -181,15 +181,15 @@ def _remedy(value: str, name: str, dtype: pa.DataType, options: CsvOptions) -> s
         return "The header seems to be repeated there; remove that line."
     if dtype == TIME and any(map(str.isdigit, value)):
         return f"Write dates as 2024-12-31, or set {option('date_format')}, such as '%d/%m/%Y'."
-    if (
-        re.fullmatch(r"[-+]?[\d.,' ]*[.,' ][\d.,' ]*\d([eE][-+]?\d+)?", value)
-        and dtype != pa.int64()
-    ):
+    if re.fullmatch(r"[-+]?\d*[.,'’\s][\d.,'’\s]*\d([eE][-+]?\d+)?", value) and dtype != pa.int64():
         mark = "," if options.decimal == "." else "."
         return (
             f"For that decimal mark set {option('decimal', mark)}; for a separator between "
             f"thousands set {option('thousands')}."
         )
-    if any(map(str.isdigit, value)):
-        return f"Write plain numbers, without units or signs of currency. {as_text}"
-    return f"If that marks a missing value, list it in {option('na_values')}. {as_text}"
+    if any(map(str.isdigit, value)) and not value.startswith("#"):  # as a spreadsheet's #DIV/0!
+        return f"Write plain numbers, such as -1234.5, without units or currency. {as_text}"
+    return (
+        f"If that marks a missing value, list it in {option('na_values')}. If it is in a row of "
+        f"totals or units, remove that row. {as_text}"
+    )

@@ -98,7 +98,7 @@ def _first_lines(location: Location, options: CsvOptions) -> list[str]:
             except UnicodeError:
                 wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
                 raise wrong_encoding(location, options, "utf-16" if wide else "cp1252") from None
-    if "\0" in text[:_FIRST_READ]:
+    if "\0" in text[:_FIRST_READ].partition("\n")[0]:  # further down, it may pad a cell
         raise wrong_encoding(location, options, "utf-16-le")
     lines = io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
     return lines if ended else lines[:-1] or lines

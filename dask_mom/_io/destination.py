@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from fsspec.utils import glob_translate
 
@@ -156,11 +157,29 @@ def replacing(file: Location, draft: Location) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _renaming(file: Location, draft: Location) -> Iterator[Any]:
-    with file.fs.open(draft.path, "wb") as stream:
+    """The old file steps aside first, and comes back on failure.
+
+    Asked to rename onto a file, WebHDFS declines, and Arrow's HDFS client deletes that file.
+    """
+    fs, old = file.fs, file.sibling(f".{uuid4().hex}.old").path
+    with fs.open(draft.path, "wb") as stream:
         yield stream
-    file.fs.mv(draft.path, file.path)
-    if file.fs.exists(draft.path):  # WebHDFS declines to rename onto a file, and raises nothing
-        raise FileExistsError("this file system does not replace a file; remove the old one first")
+    try:
+        if fs.exists(file.path):
+            _rename(fs, file.path, old)
+        _rename(fs, draft.path, file.path)
+    except BaseException:
+        if fs.exists(old):
+            _rename(fs, old, file.path)
+        raise
+    with contextlib.suppress(OSError):  # there may be none, and the new file is in place
+        fs.rm_file(old)
+
+
+def _rename(fs: Any, path: str, new: str) -> None:
+    fs.mv(path, new)
+    if fs.exists(path):  # WebHDFS raises nothing
+        raise OSError(f"the file system declined to rename {os.path.basename(path)}")
 
 
 @contextlib.contextmanager

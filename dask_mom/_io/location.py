@@ -37,6 +37,10 @@ class AccessError(OSError):
     """The storage failed, which says nothing about the file's content; a retry may succeed."""
 
 
+class NotFoundError(FileNotFoundError):
+    """Names what is absent, so that the folder around it does not take the blame."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Location:
     """A path on a file system. `name` is the only part that users see."""
@@ -110,10 +114,10 @@ class Location:
         """
         try:
             yield
-        except (DataError, AccessError, MemoryError, ImportError):
+        except (DataError, AccessError, NotFoundError, MemoryError, ImportError):
             raise
         except FileNotFoundError:
-            raise FileNotFoundError(f"No such file or folder: {self.name}") from None
+            raise NotFoundError(f"No such file or folder: {self.name}") from None
         except Exception as error:
             cause = self.scrub(str(error)).strip() or type(error).__name__
             if isinstance(error, damage) and getattr(error, "errno", None) is None:

@@ -19,8 +19,9 @@ def test_a_change_in_a_called_kernel_recompiles_its_caller(tmp_path, monkeypatch
     def run_afresh():
         compile._digest.cache_clear()
         caller = importlib.import_module("calling").outer
+        value = caller()
         del sys.modules["calling"], sys.modules["called"]
-        return caller(), bool(caller.stats.cache_hits)
+        return value, bool(caller.stats.cache_hits)
 
     (tmp_path / "calling.py").write_text(
         KERNEL.format("from called import inner", "outer", "inner()")

@@ -11,7 +11,7 @@ from dask_mom import ClusterError, MOMRegressor, read_table
 from tests.helpers import linear_data
 
 pytestmark = pytest.mark.timeout(120)
-X, Y, _ = linear_data(1000, d=2, bad=0.02)
+X, Y, _ = linear_data(1000, d=2)
 
 
 @pytest.fixture

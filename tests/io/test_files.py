@@ -125,7 +125,7 @@ def test_a_decimal_or_blank_in_the_last_row_of_a_long_csv(tmp_path, cell, value)
     [
         (
             TEXT.replace(",", ";").replace(".", ",").encode(),
-            [("--sep ';'", {"sep": ";"}), ("--decimal ','", {"decimal": ","})],
+            [("--decimal ','", {"decimal": ","})],
         ),
         (b"Sales in May\n\n" + TEXT.encode(), [("--skip-rows 2", {"skip_rows": 2})]),
         (TEXT.encode("utf-16"), [("--encoding 'utf-16'", {"encoding": "utf-16"})]),

@@ -75,12 +75,19 @@ def test_far_dates_from_spark(tmp_path):
 
 
 @pytest.mark.parametrize("sep", ";\t|")
-@pytest.mark.parametrize("names", [["x", "y"], ["size, net", "it's y"]])
+@pytest.mark.parametrize("names", [["x", "y"], ["owner's x", "it's y"]])
 def test_the_separator_is_that_of_the_header(tmp_path, sep, names):
     frame = line(20).set_axis(names, axis=1).assign(note="a, b, c")
     frame.to_csv(tmp_path / "t.csv", sep=sep, index=False)
     frame.to_csv(tmp_path / "comma.csv", index=False)
     pd.testing.assert_frame_equal(rows(tmp_path / "t.csv"), rows(tmp_path / "comma.csv"))
+
+
+def test_a_header_with_two_separators_names_the_option(tmp_path):
+    (tmp_path / "t.csv").write_text("size, net;y\n1;2\n3;4\n")
+    with pytest.raises(DataError, match="--sep ';'"):
+        read_table(tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv", csv_options={"sep": ";"}).columns == ["size, net", "y"]
 
 
 @pytest.mark.parametrize("ending", ["parquet", "csv"])
