@@ -69,6 +69,8 @@ class MOMEstimator(BaseEstimator):
                 stacklevel=5,
             )
         classes = self._target == "classes"
+        if "like" in options:
+            options["like_classes"] = self._schema.classes
         return open_source(X, y, sample_weight, features=features, classes=classes, **options)
 
     @contextmanager

@@ -193,4 +193,5 @@ def open_as_fitted(judge: Any, X: Any, y: Any, need_target: bool = False, **opti
     y = _target(layout, X, y)
     if y is None and need_target:
         raise ValueError("summary needs the target: pass y, or a table that has the fit's column.")
-    return open_source(X, y, classes=judge.schema.classes is not None, like=layout, **options)
+    known = judge.schema.classes
+    return open_source(X, y, classes=known is not None, like=layout, like_classes=known, **options)

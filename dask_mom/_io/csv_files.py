@@ -56,9 +56,8 @@ class CsvStorage(Storage):
     def types(self, names: Sequence[str], request: Request) -> dict[str, pa.DataType]:
         for header, keys in zip(self._headers, self._keys, strict=True):
             require(names, [*header.names, *keys], header.location.name)
-        given = self._key_types | dict.fromkeys(self._text, LEVELS)
+        given = self._key_types | dict.fromkeys([*self._text, *request.labels], LEVELS)
         if request.like is not None:
-            given |= dict.fromkeys(request.like.coded, LEVELS)
             given |= dict.fromkeys(request.like.timestamps, TIME)
         found = self._infer([name for name in names if name not in given])
         return {name: given.get(name) or _for_role(name, found[name], request) for name in names}

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from fsspec import AbstractFileSystem
 from fsspec.utils import glob_translate
 
 from dask_mom._errors import DataError
@@ -177,7 +178,11 @@ def _renaming(file: Location, draft: Location) -> Iterator[Any]:
 
 
 def _rename(fs: Any, path: str, new: str) -> None:
-    fs.mv(path, new)
+    if type(fs).mv is AbstractFileSystem.mv:  # which would take the names as globs
+        fs.cp_file(path, new)
+        fs.rm_file(path)
+    else:
+        fs.mv(path, new)
     if fs.exists(path):  # WebHDFS raises nothing
         raise OSError(f"the file system declined to rename {os.path.basename(path)}")
 

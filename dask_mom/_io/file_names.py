@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 FORMATS = ("parquet", "zarr", "csv", "delta")
+ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _ENDINGS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),

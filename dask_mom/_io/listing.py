@@ -15,12 +15,19 @@ import pyarrow as pa
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._io import hive, walk
 from dask_mom._io.delta import read_snapshot
-from dask_mom._io.file_names import FORMATS, endings, format_of, is_note, natural, visible
+from dask_mom._io.file_names import (
+    FORMATS,
+    ZARR_MARKS,
+    endings,
+    format_of,
+    is_note,
+    natural,
+    visible,
+)
 from dask_mom._io.lakes import DELTA_LOG, lake_among, lakes_around
 from dask_mom._io.location import Location, PathLike, for_each, public
 from dask_mom._io.plan import listed
 
-_ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
 _PARQUET_START = b"PAR1"
 
 
@@ -122,7 +129,7 @@ class _Found:
                 self._keep(file, format or format_of(entry.name) or "")
         elif format in (None, "delta") and not entry.web and fs.isdir((entry / DELTA_LOG).path):
             self._keep(entry, "delta")
-        elif format == "zarr" or any(fs.exists((entry / mark).path) for mark in _ZARR_MARKS):
+        elif format == "zarr" or any(fs.exists((entry / mark).path) for mark in ZARR_MARKS):
             self._keep(entry, "zarr")
         else:
             self._expand_folder(entry)

@@ -13,7 +13,7 @@ from dask_mom._io.plan import Request
 from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy, is_stored
 from dask_mom._io.source import Source
 from dask_mom._io.spelling import spelled
-from dask_mom._schema.chunk import Layout
+from dask_mom._schema.chunk import Label, Layout
 
 
 def open_source(
@@ -24,6 +24,7 @@ def open_source(
     features: Sequence[str | int] | None = None,
     classes: bool = False,
     like: Layout | None = None,
+    like_classes: Sequence[Label] | None = None,
     keep_index: bool = False,
     id_column: str | None = None,
 ) -> Source:
@@ -31,7 +32,7 @@ def open_source(
 
     `y` and `sample_weight` are values, or names of columns of `X`. With `classes` the target holds
     labels. `like` is a fitted model's layout: its columns are matched by name and read as they were
-    at the fit, and all others are ignored.
+    at the fit, and all others are ignored. `like_classes` are that model's classes.
 
     Lazy input is not computed, unless it has unknown sizes and must be paired with an unrelated
     `y`: then its rows are counted first.
@@ -46,6 +47,7 @@ def open_source(
     request = Request(
         features, names.get("y"), names.get("sample_weight"), id_column, classes, like, keep_index
     )
+    request = replace(request, text_target=any(isinstance(c, str) for c in like_classes or ()))
     X = as_table(X)
     files = tuple(file.name for file in X._files) if is_a(X, "dask_mom._io.table", "Table") else ()
     source = replace(_open(X, sides, request), columns=input_columns(X), file_names=files)

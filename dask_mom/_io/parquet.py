@@ -62,7 +62,7 @@ class ParquetStorage(Storage):
             return self._declared_types(self._schema, names)
         like = request.like or Layout(())  # a fitted model's columns are read as they were then
         numeric = set(like.numeric)
-        types = self._stored_types(names, (self._labels - numeric).union(like.coded))
+        types = self._stored_types(names, (self._labels - numeric).union(request.labels))
         for name in self._categorical.intersection(names) - numeric:
             if kind_of(types[name]) in ("number", "float32", "time"):
                 types[name] = pa.dictionary(pa.int32(), types[name])

@@ -36,6 +36,13 @@ class Request:
     classes: bool = False
     like: Layout | None = None
     keep_index: bool = False
+    text_target: bool = False  # whether the fitted model's classes are text
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that held labels at the fit. They keep their spelling, digits included."""
+        target = [self.target] if self.text_target and self.target is not None else []
+        return [*(self.like.coded if self.like else ()), *target]
 
     @property
     def reserved(self) -> list[str]:

@@ -18,7 +18,7 @@ from zarr.storage import FsspecStore, LocalStore
 from dask_mom._errors import DataError
 from dask_mom._io.columns import Column, as_column
 from dask_mom._io.destination import OWN
-from dask_mom._io.file_names import natural
+from dask_mom._io.file_names import ZARR_MARKS, natural
 from dask_mom._io.location import Location
 from dask_mom._io.matrices import as_matrix
 from dask_mom._io.plan import Request, refuse_repeats, refuse_width, require
@@ -169,6 +169,7 @@ class _Group:
 class ZarrStorage(Storage):
     def __init__(self, nodes: Sequence[tuple[Any, Location | None]], absent_chunks: str) -> None:
         self._groups = [_open_group(node, store) for node, store in nodes]
+        self._marks = [mark for _, store in nodes if store for mark in _stamped_marks(store)]
         self._absent_chunks = absent_chunks
         self.named = not isinstance(nodes[0][0], zarr.Array)
         self.hidden = self._groups[0].hidden
@@ -184,6 +185,9 @@ class ZarrStorage(Storage):
         return dict(zip(schema.names, schema.types, strict=True))
 
     def units(self, types: Types, numeric: Sequence[str], step: int) -> Sequence[Unit]:
+        for mark in self._marks:
+            with mark.reading():
+                mark.check_unchanged()
         names = list(types)
         checked = check((a for g in self._groups for a in g.arrays(names)), self._absent_chunks)
         units: list[Band | Tile] = []
@@ -199,6 +203,13 @@ class ZarrStorage(Storage):
                 f"The grid's rows come chunk by chunk, not in its arrays' order, so {side} cannot "
                 "be paired with them by position. Store it in the group, and pass its name."
             )
+
+
+def _stamped_marks(store: Location) -> list[Location]:
+    """A store's top metadata, whose version changes when the store is written anew."""
+    with store.reading():
+        marks = [store / name for name in ZARR_MARKS]
+        return [m.stamped(m.fs.info(m.path)) for m in marks if m.fs.exists(m.path)]
 
 
 def _side_by_side(fields: list[_Field]) -> tuple[Decoded, Any] | None:

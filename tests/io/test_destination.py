@@ -35,6 +35,15 @@ def test_a_file_is_replaced(file):
     assert_alone(file, b"new")
 
 
+@pytest.mark.parametrize("protocol", ["memory", "simplecache::memory"])
+def test_where_renaming_is_copying_a_name_is_no_pattern(tmp_path, protocol):
+    memory, folder = fsspec.filesystem("memory"), f"/{tmp_path.name}"
+    for name, content in (("v1", b"other"), ("v[1]", b"old"), ("v[1]", b"new")):
+        write_bytes(f"{protocol}://{folder}/{name}", content)
+    found = {path: memory.cat_file(path) for path in memory.find(folder)}
+    assert found == {f"{folder}/v1": b"other", f"{folder}/v[1]": b"new"}
+
+
 def test_where_renaming_onto_a_file_does_nothing(file, monkeypatch):
     """As on WebHDFS."""
     monkeypatch.setattr(Plain, "mv", lambda _, old, new: os.path.exists(new) or os.rename(old, new))

@@ -5,7 +5,7 @@ import os
 import pandas as pd
 import pytest
 
-from dask_mom import DataError, DataWarning, MOMRegressor, read_table
+from dask_mom import DataError, DataWarning, MOMClassifier, MOMRegressor, read_table
 from tests.io.tables import fit, ids, line, put, rows
 
 pytestmark = pytest.mark.filterwarnings("error::dask_mom.DataWarning")
@@ -74,6 +74,17 @@ def test_a_folder_key_keeps_the_type_that_the_fit_saw(tmp_path, ending):
         getattr(frame, f"to_{ending}")(tmp_path / folder / f"0.{ending}", index=False)
     predicted = fit(tmp_path / "old").predict(read_table(tmp_path / "new")).compute()
     assert predicted.to_numpy() == pytest.approx(2 * frame["x"] + 8, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["grade=01/0.parquet", "grade=01/0.csv", "0.csv"])
+def test_classes_keep_the_type_that_the_fit_saw(tmp_path, name):
+    frame = line().assign(grade=["01", "01", "B"] * 100)
+    model = MOMClassifier().fit(frame, "grade", features=["x"])
+    new = frame[frame["grade"] == "01"].drop(columns=["grade"] if "=" in name else [])
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    getattr(new, f"to_{name.rpartition('.')[2]}")(tmp_path / name, index=False)
+    assert model.score(read_table(tmp_path), "grade") == 1
+    assert not model.screen(read_table(tmp_path), "grade")["is_outlier"].any().compute()
 
 
 @pytest.mark.parametrize("keys", [["007", "010"], pd.Categorical([7, 10])], ids=["text", "levels"])

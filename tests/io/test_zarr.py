@@ -1,5 +1,6 @@
 """Zarr stores that lose chunks, and grids and times as xarray writes them."""
 
+import os
 import shutil
 import warnings
 
@@ -67,6 +68,16 @@ def test_an_array_that_was_rewritten_is_named(store):
     table = read_table(store[0])
     zarr.open_array(store[0] / "x").append(np.ones(5))
     with pytest.raises(DataError, match=r"t\.zarr/x has changed"):
+        table.to_dask()
+
+
+def test_a_store_that_was_written_anew_is_named(tmp_path):
+    path = tmp_path / "t.zarr"
+    line().to_xarray().to_zarr(path)
+    os.utime(path / "zarr.json", (0, 0))  # a file system's clock may not tick between the writes
+    table = read_table(path)
+    line(slope=5).to_xarray().to_zarr(path, mode="w")
+    with pytest.raises(DataError, match=r"t\.zarr/zarr\.json has changed"):
         table.to_dask()
 
 
