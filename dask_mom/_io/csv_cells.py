@@ -32,7 +32,7 @@ _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 
 @dataclass(frozen=True)
 class CsvOptions:
-    sep: str | None = None  # a tab for .tsv and .tab, else the one in the header
+    sep: str | None = None  # by default, the one in the header
     decimal: str = "."
     thousands: str | None = None
     encoding: str = "utf-8"

@@ -69,10 +69,11 @@ def read_header(location: Location, options: CsvOptions) -> Header:
 def _separator(lines: list[str], location: Location) -> str:
     """The header alone is asked, as the rows below may hold decimal commas and free text."""
     header = next((line for line in lines if line.strip()), "")
-    if separator_of(location.name) == ",":
+    usual = separator_of(location.name)
+    if usual == "," or usual not in header:
         with contextlib.suppress(csv.Error):  # a single column has none
             return csv.Sniffer().sniff(header[:_SNIFFED], _SEPARATORS).delimiter
-    return separator_of(location.name)
+    return usual
 
 
 def _rows(lines: list[str], sep: str) -> list[tuple[int, list[str]]]:

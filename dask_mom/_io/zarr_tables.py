@@ -29,6 +29,7 @@ from dask_mom._io.zarr_values import DAMAGE, Decoded, check
 
 #: The subgroup of such a group that marks nulls, for the columns whose type has no NaN.
 NULLS = "_nulls"
+_BAD_METADATA = (*DAMAGE, TypeError, KeyError)
 
 
 def open_store(location: Location, read_only: bool) -> Any:
@@ -38,7 +39,7 @@ def open_store(location: Location, read_only: bool) -> Any:
 
 
 def open_node(location: Location) -> Any:
-    with location.reading(*DAMAGE, TypeError, KeyError):
+    with location.reading(*_BAD_METADATA):
         return zarr.open(open_store(location, read_only=True), mode="r")
 
 
@@ -66,7 +67,7 @@ class _Field:
 def _open_group(node: Any, store: Location | None) -> _Group | Grid:
     name = store.name if store else "The zarr group"
     group = _Group(name)
-    with (store or Location(None, "", name)).reading(*DAMAGE):
+    with (store or Location(None, "", name)).reading(*_BAD_METADATA):
         if isinstance(node, zarr.Array):
             group.add("X", Decoded(node, store))
         elif OWN in node.attrs:

@@ -10,7 +10,7 @@ _NAMED = 5
 
 
 def describe_spellings(schema: Schema) -> list[str]:
-    """A sentence for each column with labels that differ only in case, spaces or Unicode form."""
+    """A sentence for each column with labels that a reader would take for the same one."""
     owners = [f"Column {name!r}" for name in schema.layout.coded]
     columns = [*zip(owners, schema.levels, strict=True), ("The target", schema.classes or ())]
     notes = []
@@ -19,8 +19,8 @@ def describe_spellings(schema: Schema) -> list[str]:
             shown = "; ".join(" and ".join(map(_shown, group)) for group in groups[:_NAMED])
             more = f"; and {len(groups) - _NAMED:,} more" if len(groups) > _NAMED else ""
             notes.append(
-                f"{owner} has labels that differ only in case, spaces or Unicode form, and are "
-                f"fitted as different ones: {shown}{more}."
+                f"{owner} has labels that differ only in case, spaces, a final point or Unicode "
+                f"form, and are fitted as different ones: {shown}{more}."
             )
     return notes
 
@@ -33,5 +33,6 @@ def _shown(label: Label) -> str:
 def _alike(labels: tuple[Label, ...]) -> list[list[Label]]:
     groups = defaultdict(list)
     for label in labels:
-        groups["".join(normalize("NFKC", str(label)).split()).casefold()].append(label)
+        text = normalize("NFKC", str(label)).casefold()
+        groups["".join(text.split()).rstrip(".")].append(label)
     return [group for group in groups.values() if len(group) > 1]

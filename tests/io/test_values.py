@@ -83,6 +83,12 @@ def test_the_separator_is_that_of_the_header(tmp_path, sep, names):
     pd.testing.assert_frame_equal(rows(tmp_path / "t.csv"), rows(tmp_path / "comma.csv"))
 
 
+@pytest.mark.parametrize("text", ['"a, b",y\n1,2\n', "a, b\ty\n1\t2\n"])
+def test_a_tsv_file_has_tabs_unless_its_header_has_none(tmp_path, text):
+    (tmp_path / "t.tsv").write_text(text)
+    assert rows(tmp_path / "t.tsv").to_dict("list") == {"a, b": [1], "y": [2]}
+
+
 def test_a_header_with_two_separators_names_the_option(tmp_path):
     (tmp_path / "t.csv").write_text("size, net;y\n1;2\n3;4\n")
     with pytest.raises(DataError, match="--sep ';'"):
@@ -143,7 +149,7 @@ def test_a_label_read_as_missing_is_named_with_the_option_that_keeps_it(tmp_path
             assert found["region"].isna().sum() == n_missing
 
 
-@pytest.mark.parametrize("other", ["SÃO PAULO", "São\xa0Paulo ", "Sa\u0303o Paulo"], ids=ascii)
+@pytest.mark.parametrize("other", ["SÃO PAULO.", "São\xa0Paulo ", "Sa\u0303o Paulo"], ids=ascii)
 def test_two_spellings_of_a_level_are_named(other):
     frame = GROUPED.assign(city=np.array(["São Paulo", other, "Lima"])[GROUP])
     with pytest.warns(DataWarning, match="'city' has labels that differ only") as caught:

@@ -1,8 +1,10 @@
 """Zarr stores that lose chunks, and grids and times as xarray writes them."""
 
+import json
 import os
 import shutil
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -79,6 +81,13 @@ def test_a_store_that_was_written_anew_is_named(tmp_path):
     line(slope=5).to_xarray().to_zarr(path, mode="w")
     with pytest.raises(DataError, match=r"t\.zarr/zarr\.json has changed"):
         table.to_dask()
+
+
+def test_damaged_metadata_is_named(store):
+    file = next(filter(Path.exists, (store[0] / "x/zarr.json", store[0] / "x/.zarray")))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"shape": [None]}))
+    with pytest.raises(DataError, match=r"t\.zarr is damaged"):
+        read_table(store[0])
 
 
 def weather():
