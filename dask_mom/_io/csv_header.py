@@ -69,10 +69,11 @@ def read_header(location: Location, options: CsvOptions) -> Header:
 def _separator(lines: list[str], location: Location) -> str:
     """The header alone is asked, as the rows below may hold decimal commas and free text."""
     header = next((line for line in lines if line.strip()), "")
-    if separator_of(location.name) == ",":
+    usual = separator_of(location.name)
+    if usual == "," or usual not in header:
         with contextlib.suppress(csv.Error):  # a single column has none
             return csv.Sniffer().sniff(header[:_SNIFFED], _SEPARATORS).delimiter
-    return separator_of(location.name)
+    return usual
 
 
 def _rows(lines: list[str], sep: str) -> list[tuple[int, list[str]]]:
@@ -98,7 +99,7 @@ def _first_lines(location: Location, options: CsvOptions) -> list[str]:
             except UnicodeError:
                 wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
                 raise wrong_encoding(location, options, "utf-16" if wide else "cp1252") from None
-    if "\0" in text[:_FIRST_READ]:
+    if "\0" in text[:_FIRST_READ].partition("\n")[0]:  # further down, it may pad a cell
         raise wrong_encoding(location, options, "utf-16-le")
     lines = io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
     return lines if ended else lines[:-1] or lines
