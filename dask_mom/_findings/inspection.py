@@ -82,8 +82,8 @@ class Inspection:
                 f"which needs {MIN_FILES}. Row counts and spreads are not checked, and most other "
                 "findings only warn."
             )
-        elif schema.sparse or schema.n_numeric > MAX_NUMERIC:
-            which = "sparse columns" if schema.sparse else f"numbers past column {MAX_NUMERIC}"
+        elif (sparse := np.isnan(baseline.nulls[0, 0])) or schema.n_numeric > MAX_NUMERIC:
+            which = "sparse columns" if sparse else f"numbers past column {MAX_NUMERIC}"
             message = f"The baseline leaves out {which}, so they are not checked."
         else:
             return
