@@ -10,7 +10,7 @@ from dask_mom._covariance.core import core_shape
 from dask_mom._covariance.gaps import fill, impute, pairwise_shape
 from dask_mom._covariance.measures import LENGTH, THRESHOLD, Gauge, chi_to_normal
 from dask_mom._covariance.shape import Shape
-from dask_mom._covariance.tails import Tails, fit_side, reach, trim, upper_curve
+from dask_mom._covariance.tails import Tails, reach, upper_curve
 
 _CORE_ROWS, _CORE_ROWS_PER_COLUMN = 4096, 20
 _REFITS = 4
@@ -103,14 +103,12 @@ class Bulk:
 def _reach_of(sizes: np.ndarray, z: float) -> float:
     if not len(sizes := sizes[sizes > 0]):  # a gap has the size 0
         return 0.0
-    kept = trim(np.r_[-sizes[::2], sizes[1::2]])[1]
-    sizes = np.sort(abs(kept[kept != 0]))
-    return reach(*fit_side(sizes), z) if len(sizes) else 0.0
+    return reach(*upper_curve(np.r_[-sizes, 0.0, sizes], z)[1:], z)
 
 
 def _upper_tail(values: np.ndarray) -> tuple[float, float, float]:
     """Centre, scale and bend; those of a standard normal if the tail is no heavier."""
-    centre, scale, bend = upper_curve(values)
+    centre, scale, bend = upper_curve(values, THRESHOLD)
     scale = scale or 1.0
     heavier = centre + reach(scale, bend, THRESHOLD) > THRESHOLD
     return (centre, scale, bend) if heavier else (0.0, 1.0, 0.0)

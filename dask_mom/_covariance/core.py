@@ -6,7 +6,7 @@ import numpy as np
 
 from dask_mom._blocks import derive_key, random_labels
 from dask_mom._covariance.shape import Shape
-from dask_mom._covariance.tails import trim
+from dask_mom._covariance.tails import span
 
 #: Most blocks of two rows are clean while under 29% of the rows are bad.
 _BLOCK_ROWS = 2
@@ -72,5 +72,5 @@ def _skewed_ways(white: np.ndarray) -> np.ndarray:
 
 
 def _inside(values: np.ndarray) -> np.ndarray:
-    kept = trim(values)[1]
-    return (values >= kept[0]) & (values <= kept[-1])
+    least, most = span(values)
+    return (least <= values) & (values <= most)

@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._covariance.tails import reach, upper_curve
+from dask_mom._covariance.tails import span
 
 #: A class with fewer rows does not tell its own spread.
 _CLASS_ROWS = 20
-#: The limit, in deviations of the fitted tail: about one ordinary row in 30,000 passes it.
-_DEVIATIONS = 4.0
 #: The least limit, in median distances. It holds where distances are few or tied.
 _LEAST = 2.0
 
@@ -35,8 +33,7 @@ class Ball(NamedTuple):
             [typical(distances[rows]) if len(rows) >= _CLASS_ROWS else usual for rows in members]
         )
         ratios = (distances / scales[classes])[distances > 0]
-        centre, scale, bend = upper_curve(ratios) if len(ratios) else (0.0, 0.0, 0.0)
-        return cls(factor, centres, scales * max(centre + reach(scale, bend, _DEVIATIONS), _LEAST))
+        return cls(factor, centres, scales * max(span(ratios)[1] if len(ratios) else 0.0, _LEAST))
 
     def holds(self, places: np.ndarray, classes: np.ndarray) -> np.ndarray:
         gaps = places @ self.factor - self.centres[classes]
