@@ -28,7 +28,7 @@ from dask_mom._inference.sandwich import errors_from_sample
 from dask_mom._judge.judge import Judge
 from dask_mom._schema.degenerate import describe_degenerate
 from dask_mom._schema.sample import Sample
-from dask_mom._screening.linear import LinearJudge
+from dask_mom._screening.linear import LinearJudge, feature_shape
 from dask_mom._screening.profile import profile
 
 
@@ -102,8 +102,9 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
 
     def _adopt_judge(self, sample: Sample, judge: Judge, settings: Settings) -> None:
         """What `screen` and `summary` need, once the fit is adopted."""
-        fit, usual = self._fit, profile(sample, judge.kept(sample.rows))
-        self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, usual)
+        fit, kept = self._fit, judge.kept(sample.rows)
+        usual = profile(sample, kept), feature_shape(sample, kept)
+        self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, *usual)
         self._errors = errors_from_sample(sample, fit, penalised=self.alpha_ > 0)
 
     def _test_loss(self, candidates: Sequence[Settings]) -> Callable[..., Any]:

@@ -168,7 +168,7 @@ def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[Wo
             chunk.source,
             chunk.first_row + int(i),
             None if chunk.ids is None else str(chunk.ids[i])[:_TEXT_LENGTH],
-            np.nan if verdicts.expected is None else float(verdicts.expected[i]),
+            float(verdicts.expected[i]),
         )
         for i, j, value in zip(rows, columns, blamed_values(chunk, rows, columns), strict=True)
     ]

@@ -25,12 +25,10 @@ class Verdicts(NamedTuple):
     residual: np.ndarray  # float64; NaN without a target
     leverage: np.ndarray  # float64
     weight: np.ndarray  # float64, in the fit
-    #: float64: what the rest of the row suggests for the blamed cell. NaN where no number is to
-    #: blame; None from a judge that cannot tell.
-    expected: np.ndarray | None = None
+    expected: np.ndarray  # float64, what the rest of the row suggests for a blamed number, or NaN
 
     def take(self, rows: np.ndarray | slice) -> Verdicts:
-        return Verdicts(*(None if values is None else values[rows] for values in self))  # type: ignore[arg-type]
+        return Verdicts(*(values[rows] for values in self))
 
     @property
     def is_outlier(self) -> np.ndarray:

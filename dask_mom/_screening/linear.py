@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dask_mom._covariance.gaps import fill
+from dask_mom._covariance.model import dense
+from dask_mom._covariance.shape import Shape
 from dask_mom._families import Family
 from dask_mom._fit.weighting import Weighting
 from dask_mom._judge.cells import FAR
 from dask_mom._judge.judge import Judge
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.rows import Rows, encode
+from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema
 from dask_mom._screening import judge as codes
 from dask_mom._screening.judge import Verdicts
 from dask_mom._screening.profile import Profile
+
+#: Deviations from what the rest of its row suggests. One good cell in 80 lies beyond.
+_ODD = 2.5
+#: They keep the scatter of the features to milliseconds of a fit, and small in a model file.
+_SHAPE_ROWS, _SHAPE_COLUMNS = 2048, 64
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class LinearJudge:
     theta: np.ndarray  # the fit, whose residuals are shown
     weighting: Weighting | None  # None where the fit did not weigh rows
     profile: Profile
+    shape: Shape | None = None  # of the standardised numeric features; it only serves the blame
 
     @property
     def schema(self) -> Schema:
@@ -40,48 +50,97 @@ class LinearJudge:
         found, leverage = self.judge.scores(rows), cells.reach(rows.numeric, cells.spread)
         reason = np.where(leverage > FAR, np.int8(codes.GOOD_LEVERAGE), np.int8(codes.OK))
         column = np.full(len(rows), codes.NO_COLUMN, dtype=np.int32)
-        residual, weight = np.full(len(rows), np.nan), 1.0 * (found.score <= self.threshold)
-        flagged = np.flatnonzero(found.score > threshold)
-        far = rows.take(flagged)
-        if chunk.target is None:
-            reason[flagged], column[flagged] = (
-                codes.FEATURE,
-                cells.worst(far.numeric, cells.limit)[1],
-            )
-            return Verdicts(found.score, reason, column, residual, leverage, weight)
-        reason[self.judge.target.is_unusual(found.target)] = codes.HEAVY_TAIL
-        if len(flagged):
-            column[flagged] = self._blame(far, found.eta[flagged], leverage[flagged])
-            on_feature = np.where(
-                found.target[flagged] > threshold, codes.BAD_LEVERAGE, codes.FEATURE
-            )
+        residual, expected = np.full((2, len(rows)), np.nan)
+        weight = 1.0 * (found.score <= self.threshold)
+        if chunk.target is not None:
+            reason[self.judge.target.is_unusual(found.target)] = codes.HEAVY_TAIL
+            eta = found.eta if self.theta is self.judge.theta else rows.predict(self.theta)
+            residual = self.family.residual(rows.target, eta)
+            if self.weighting is not None and self.weighting.bulk:
+                weight = self.weighting.weights(rows, self.theta)
+            elif self.weighting is not None:
+                own = self.weighting.family.weight(rows.target, eta)
+                weight *= np.fmax(own, np.finfo(float).tiny)
+        if len(flagged := np.flatnonzero(found.score > threshold)):
+            far = chunk.take(flagged)
+            column[flagged], expected[flagged] = self._blame(far, found.eta[flagged])
             on_target = column[flagged] == len(self.schema.layout.features)
-            reason[flagged] = np.where(on_target, codes.TARGET, on_feature)
-            self._blame_new_levels(chunk, reason, column)
-        eta = found.eta if self.theta is self.judge.theta else rows.predict(self.theta)
-        if self.weighting is not None and self.weighting.bulk:
-            weight = self.weighting.weights(rows, self.theta)
-        elif self.weighting is not None:
-            weight *= np.fmax(self.weighting.family.weight(rows.target, eta), np.finfo(float).tiny)
-        residual = self.family.residual(rows.target, eta)
-        return Verdicts(found.score, reason, column, residual, leverage, weight)
+            misfits = (found.target[flagged] > threshold) & (
+                column[flagged] < self.schema.n_numeric
+            )
+            reason[flagged] = np.select(
+                [on_target, misfits], [codes.TARGET, codes.BAD_LEVERAGE], codes.FEATURE
+            )
+        return Verdicts(found.score, reason, column, residual, leverage, weight, expected)
 
-    def _blame(self, rows: Rows, eta: np.ndarray, leverage: np.ndarray) -> np.ndarray:
-        """A feature if it is suspect, or is far and explains the misfit; else the target."""
-        judge, cells = self.judge, self.judge.cells
-        column = np.full(len(rows), len(self.schema.layout.features))
-        if not self.schema.n_numeric:
-            return column
-        farthest = cells.worst(rows.numeric, cells.spread)[1]
-        reach, oddest = cells.worst(rows.numeric, cells.edge)
-        for candidate in (farthest, oddest):
-            explained = judge.target.explains(rows, eta, judge.effects(rows, candidate))
-            column = np.where(explained & (leverage > FAR), candidate, column)
-        return np.where(reach > 1, oddest, column)
+    def _blame(self, chunk: Chunk, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's column to blame, and its expected value.
 
-    def _blame_new_levels(self, chunk: Chunk, reason: np.ndarray, column: np.ndarray) -> None:
-        """A level that the fit never saw is a likelier cause of a misfit than the target."""
-        for feature, new in enumerate(codes.new_levels(chunk, self.schema)):
-            if new.any():
-                blamed = new[chunk.coded[feature].codes] & (reason == codes.TARGET)
-                reason[blamed], column[blamed] = codes.FEATURE, self.schema.n_numeric + feature
+        That is a number that is suspect by itself, or is odd for its row and explains the misfit.
+        Failing that, it is a level that the fit never saw, or else the target.
+        """
+        schema, cells, rows = self.schema, self.judge.cells, encode(chunk, self.schema)
+        column, expected = (
+            np.full(len(rows), len(schema.layout.features)),
+            np.full(len(rows), np.nan),
+        )
+        if schema.classes is None:
+            expected = self.family.mean(rows.predict(self.theta))
+        for feature, new in enumerate(codes.new_levels(chunk, schema)):
+            blamed = np.append(new, False)[chunk.coded[feature].codes]
+            column[blamed], expected[blamed] = schema.n_numeric + feature, np.nan
+        if not schema.n_numeric:
+            return column, expected
+        box = cells.limit if chunk.target is None else cells.edge
+        reach, oddest = cells.worst(rows.numeric, box)
+        blamed = (reach > 1) | (chunk.target is None)
+        candidate = np.where(blamed, oddest, self._most_telling(chunk, rows))
+        usual, deviation, mended = self._mended(chunk, rows, eta, candidate)
+        if chunk.target is not None:
+            target, gap = self.judge.target, cells.gaps(rows.numeric, candidate) - usual
+            blamed |= (np.abs(gap) > _ODD * deviation) & target.explains(rows, eta, eta - mended)
+            slopes = (self.judge.theta[candidate].T * deviation / schema.spread[candidate]).T
+            usual += deviation * np.nan_to_num(target.expected(rows, mended, slopes))
+        usual += cells.centre[candidate]
+        return np.where(blamed, candidate, column), np.where(blamed, usual, expected)
+
+    def _most_telling(self, chunk: Chunk, rows: Rows) -> np.ndarray:
+        """The number whose distance from what the others suggest moves the prediction most."""
+        if self.shape is None:
+            return self.judge.cells.worst(rows.numeric, self.schema.spread)[1]
+        centred = _standardised(chunk, self.schema) - self.shape.centre
+        deviation = fill(self.shape, centred)
+        slopes = np.abs(self.judge.theta[: len(self.shape.centre)].reshape(deviation.shape[1], -1))
+        return np.abs(self.shape.solve(centred) * deviation**2 * slopes.max(axis=1)).argmax(axis=1)
+
+    def _mended(
+        self, chunk: Chunk, rows: Rows, eta: np.ndarray, columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row's cell in `columns`, given its other numbers: the usual distance from the
+        centre, its deviation, and the reference's prediction with that value in its place."""
+        schema, shape, (below, above) = self.schema, self.shape, self.judge.cells.edge
+        spread = schema.spread[columns]
+        if shape is None:
+            return np.zeros(len(rows)), spread, eta - self.judge.effects(rows, columns)
+        z, cells = _standardised(chunk, schema), (np.arange(len(rows)), columns)
+        z[(z < -below / schema.spread) | (z > above / schema.spread)] = z[cells] = np.nan
+        z -= shape.centre
+        fill(shape, z)
+        gaps = (z + shape.centre) * schema.spread
+        mended = encode(replace(chunk, numeric=schema.centre + gaps), schema)
+        deviation = shape.conditional_deviation[columns] * spread
+        return gaps[cells], deviation, mended.predict(self.judge.theta)
+
+
+def feature_shape(sample: Sample, trusted: np.ndarray) -> Shape | None:
+    """How the numeric features go together in the `trusted` rows; None if they are too many."""
+    schema, raw = sample.rows.schema, sample.raw
+    rows = np.flatnonzero(trusted[: sample.n_uniform])[:_SHAPE_ROWS]
+    if raw is None or not 0 < schema.n_numeric <= min(_SHAPE_COLUMNS, len(rows) / 4):
+        return None
+    z = np.nan_to_num(_standardised(raw.take(rows), schema)).clip(-1e6, 1e6)
+    return Shape.fit(z, np.full(schema.n_numeric, 0.01))
+
+
+def _standardised(chunk: Chunk, schema: Schema) -> np.ndarray:
+    return (dense(chunk.numeric) - schema.centre) / schema.spread

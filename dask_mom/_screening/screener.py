@@ -51,7 +51,7 @@ class Screener:
         """Under "keep", a row that lacks its target is judged by its features."""
         present = usable(chunk, gaps=self.missing == "keep")
         if present.all():
-            return self._assess(chunk)
+            return self.judge.assess(chunk, self.threshold)
         if self.missing == "raise":
             raise missing_error(count_missing(chunk, self.judge.schema.layout), chunk.source)
         parts = [(chunk, present)]
@@ -60,15 +60,10 @@ class Screener:
         every = _blank(len(chunk))
         for part, mask in parts:
             if len(rows := np.flatnonzero(mask)):
-                for out, values in zip(every, self._assess(part.take(rows)), strict=True):
-                    out[rows] = values  # type: ignore[index]
+                found = self.judge.assess(part.take(rows), self.threshold)
+                for out, values in zip(every, found, strict=True):
+                    out[rows] = values
         return every
-
-    def _assess(self, chunk: Chunk) -> Verdicts:
-        verdicts = self.judge.assess(chunk, self.threshold)
-        if verdicts.expected is None:
-            return verdicts._replace(expected=np.full(len(chunk), np.nan))
-        return verdicts
 
     def residuals(self, chunk: Chunk) -> np.ndarray:
         """NaN for a row that has none. A missing value is never an error here."""

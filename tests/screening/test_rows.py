@@ -14,7 +14,7 @@ from dask_mom import DataError, DataWarning, MOMLasso, MOMRegressor, load, read_
 from tests.helpers import CountingArray, linear_data
 
 COLUMNS = ["score", "is_outlier", "reason", "column", "residual", "leverage", "source", "row"]
-COLUMNS += ["value", "expected"]
+COLUMNS += ["weight", "value", "expected"]
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.FitWarning")
 
 
