@@ -68,13 +68,14 @@ class Bulk:
             curves[:LENGTH] = [(0.0, 1.0, 0.0)] * LENGTH
         return replace(gauge, calibration=_as_tails(curves))
 
-    def fitted_gauge(self) -> Gauge:
-        """Follows each measure's own tail, as far as it goes without a break."""
+    def fitted_gauge(self, ends: np.ndarray | None = None) -> Gauge:
+        """Follows each measure's own tail to its end. `ends` are those of the columns."""
         gauge = Gauge.plain(self.shape, len(self.z))
         misfits = abs(gauge.misfits(self.z[self.plausible]))
         cut = THRESHOLD + gauge.allowance
         damping = np.array([cut / max(_reach_of(column, cut), cut) for column in misfits.T])
-        gauge = replace(gauge, damping=damping, discount=_DISCOUNT)
+        ends = None if ends is None else np.maximum(ends / cut, 1.0)
+        gauge = replace(gauge, damping=damping, discount=_DISCOUNT, stretch=ends)
         curves = [_upper_tail(values) for values in self._joint(gauge)[self.plausible].T]
         return replace(gauge, calibration=_as_tails(curves))
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from dask_mom._covariance.bulk import Bulk
 from dask_mom._covariance.groups import Group, find_groups
-from dask_mom._covariance.measures import THRESHOLD, Gauge
+from dask_mom._covariance.measures import Gauge
 from dask_mom._covariance.model import Scatter, dense
-from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import CERTAIN, Tails
 from dask_mom._schema.chunk import Label, is_dense
 from dask_mom._schema.sample import Sample
@@ -44,8 +43,7 @@ def fit_scatter(
     the rows are dated."""
     schema, layout = sample.rows.schema, sample.rows.schema.layout
     scored = np.array([j for j, name in enumerate(layout.numeric) if name not in unscored], np.intp)
-    cut = THRESHOLD + Gauge.plain(Shape.round(max(len(scored), 1)), sample.n_uniform).allowance
-    tails, gauge = Tails.fit(_columns(sample, scored), len(scored), cut), None
+    (tails, ends), gauge = Tails.fit(_columns(sample, scored), len(scored)), None
     positive = np.zeros(0, dtype=bool)
     groups: tuple[Group, ...] = ()
     if len(scored):
@@ -55,7 +53,7 @@ def fit_scatter(
         if found := _as_normal(values, tails, straight, seed):
             tails, gauge = found
         else:
-            gauge = Bulk.fit(tails.normal(values), tails.ties, seed).fitted_gauge()
+            gauge = Bulk.fit(tails.normal(values), tails.ties, seed).fitted_gauge(ends)
         if is_history or not found:  # beside a normal bulk, a group is more likely from elsewhere
             times = sample.positions[: len(values)] / sample.n_rows if is_history else None
             groups = find_groups(values, tails, gauge, times, seed)

@@ -41,6 +41,8 @@ class Gauge:
     #: Below the threshold, every measure but the length loses this share of its shortfall. Where
     #: rows are not normal, a mild misfit says more about the model than about the row.
     discount: float = 0.0
+    #: (2, p) how many times farther than a normal one each column's tails go, below 0 and above.
+    stretch: np.ndarray | None = None
 
     @classmethod
     def plain(cls, shape: Shape, n_rows: int) -> Gauge:
@@ -63,10 +65,16 @@ class Gauge:
         squared = np.maximum(np.einsum("ij,ij->i", centred, misfit), 0.0)
         misfit *= deviation * self.damping
         given = np.abs(misfit, out=misfit).max(axis=1) - self.allowance
-        alone = np.abs(z, out=centred).max(axis=1) - self.allowance
+        alone = self.alone(z).max(axis=1)
         length = np.einsum("ij,ij->i", z, z)
         joint = np.array([given, chi_to_normal(squared, p), chi_to_normal(length, p)]).T
         return Measures(alone, joint, np.sqrt(squared))
+
+    def alone(self, z: np.ndarray) -> np.ndarray:
+        """Each cell's score by itself."""
+        down, up = (1.0, 1.0) if self.stretch is None else 1 / self.stretch
+        sizes = z * up
+        return np.subtract(np.maximum(sizes, z * -down, out=sizes), self.allowance, out=sizes)
 
     def misfits(self, z: np.ndarray) -> np.ndarray:
         """Each cell's residual given the rest of its row, in deviations; 0 for a gap."""

@@ -1,8 +1,8 @@
 """Puts skewed, heavy-tailed and tied values on the scale of a standard normal.
 
 Each side of the median has its own curve, ``distance = scale * (exp(bend * z) - 1) / bend``, which
-is Tukey's g transformation. A bend of 0 is a straight line, which suits a normal tail. Any other
-curve reaches the threshold just where the judge's model of tails ends the side.
+is Tukey's g transformation. A bend of 0 is a straight line, which suits a normal tail, and a
+log-normal one has the bend sigma. The judge's model of tails says where a side ends.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -28,6 +29,12 @@ _ROWS = 40
 _MODE_GAP, _MAX_MODES = 24.0, 4
 #: The largest share of a column that can lie beyond its tails.
 _MOST_GROSS = 0.35
+#: A curve goes through the quantile that leaves this share of a side beyond it, or a few values.
+_FARTHEST = 0.002
+#: A tail that is longer than a normal one by less than this share stays straight.
+_NEGLIGIBLE = 0.07
+#: A measure of normal scores has no power's tail, so it ends at most this times its last value.
+_HEADROOM = 1.5
 #: Standard errors that make a difference sure.
 CERTAIN = 3.0
 #: The spread of a constant column, relative to its size: any change beyond rounding stands out.
@@ -47,14 +54,16 @@ class Tails:
     ties: np.ndarray  # (p,) the share of values that equal the centre
 
     @classmethod
-    def fit(cls, columns: Iterable[tuple[np.ndarray, np.ndarray]], p: int, cut: float) -> Tails:
+    def fit(
+        cls, columns: Iterable[tuple[np.ndarray, np.ndarray]], p: int
+    ) -> tuple[Tails, np.ndarray]:
         """Each of the `p` columns comes as its values, and how many rows each of them stands for.
 
-        Its tails end at `cut` on the normal scale.
+        Also returns how far below and above 0 their tails go on the normal scale, shape (2, p).
         """
-        fitted = [_fit_column(x, counts, span(x, p, modes=True), cut) for x, counts in columns]
-        found = np.array(fitted).reshape(-1, 6).T.copy()
-        return cls(found[0], found[1:3], found[3:5], found[5])
+        found = np.array([_fit_column(*column, p) for column in columns]).reshape(-1, 8).T.copy()
+        tails = cls(found[0], found[1:3], found[3:5], found[5])
+        return tails, np.abs(tails.normal(found[6:]))
 
     @classmethod
     def straight(cls, centre: np.ndarray, scale: np.ndarray) -> Tails:
@@ -136,9 +145,14 @@ def span(values: np.ndarray, p: int = 1, modes: bool = False) -> tuple[float, fl
 
 
 def upper_curve(values: np.ndarray, cut: float) -> tuple[float, float, float]:
-    """The centre, and the scale and bend of the values above it, whose tail ends at `cut`."""
-    centre, _, scale, _, bend, _ = _fit_column(values, np.ones(len(values)), span(values), cut)
-    return centre, scale, bend
+    """The centre, scale and bend that put the end of the upper tail at `cut`."""
+    centre, most = _median(values), span(values)[1]
+    above = values[(centre < values) & (values <= most)] - centre
+    if not len(above):
+        return centre, 0.0, 0.0
+    scale, bend = _fit_side(above)
+    end = min(most - centre, _HEADROOM * above.max())
+    return centre, *(_through(np.median(above), end, cut) if bend else (scale, bend))
 
 
 def reach(scale: float, bend: float, z: float) -> float:
@@ -151,32 +165,41 @@ def _median(values: np.ndarray) -> float:
     return float(np.quantile(values, 0.5, method="lower"))
 
 
-def _fit_column(
-    values: np.ndarray, expansion: np.ndarray, ends: tuple[float, float], cut: float
-) -> tuple[float, ...]:
-    least, most = ends
+def _fit_column(values: np.ndarray, expansion: np.ndarray, p: int) -> tuple[float, ...]:
+    least, most = span(values, p, modes=True)
     kept = values[(least <= values) & (values <= most)]
     centre = _median(kept)
     below, above = centre - kept[kept < centre], kept[kept > centre] - centre
     ties = float(expansion[values == centre].sum() / expansion.sum())
     if not len(below) + len(above):
         scale = _CONSTANT_SPREAD * (abs(centre) or 1.0)
-        return centre, scale, scale, 0.0, 0.0, 1.0
-    both = _fit_side(np.r_[below, above], max(centre - least, most - centre), cut)
-    low = _fit_side(below, centre - least, cut) if len(below) >= _FEWEST else both
-    high = _fit_side(above, most - centre, cut) if len(above) >= _FEWEST else both
-    margin = np.hypot(CERTAIN / np.sqrt(max(1, min(len(below), len(above)))), 0.07)
+        return centre, scale, scale, 0.0, 0.0, 1.0, centre, centre
+    both = _fit_side(np.r_[below, above])
+    low, high = (_fit_side(side) if len(side) >= _FEWEST else both for side in (below, above))
+    margin = _margin(max(1, min(len(below), len(above))), CERTAIN)
     if not (low[1] or high[1]) and abs(np.log(low[0] / high[0])) < margin:
         low = high = both  # a straight line keeps linear relations between columns exact
-    return centre, low[0], high[0], low[1], high[1], ties
+    return centre, low[0], high[0], low[1], high[1], ties, least, most
 
 
-def _fit_side(distances: np.ndarray, limit: float, cut: float) -> tuple[float, float]:
-    """The scale and the bend for positive distances from the centre, which end at `limit`."""
-    scale = float(distances.mean() * np.sqrt(np.pi / 2))
-    if distances.max() <= scale * np.sqrt(2 * np.log(2 * len(distances))):  # as for normal values
-        return scale * (1 + cut / len(distances)), 0.0  # a scale from few values may be far too low
-    limit = max(limit, scale * cut)
-    curves = np.expm1(_BENDS[:, None] * [NORMAL_MAD, cut]) / _BENDS[:, None]
-    bend = float(np.interp(limit / np.median(distances), curves[:, 1] / curves[:, 0], _BENDS))
-    return limit / reach(1.0, bend, cut), bend
+def _fit_side(distances: np.ndarray) -> tuple[float, float]:
+    """The scale and the bend for positive distances from the centre."""
+    beyond = float(np.clip(_FEWEST / 2 / len(distances), _FARTHEST, 0.5))
+    middle, far = np.quantile(distances, [0.5, 1 - beyond])
+    z = NormalDist().inv_cdf(1 - beyond / 2)
+    if np.log(far / middle * NORMAL_MAD / z) > _margin(len(distances), 1.0):
+        return _through(middle, far, z)
+    # A scale from few values may be far too low.
+    return (middle + far) / (NORMAL_MAD + z) * (1 + _FEWEST / len(distances)), 0.0
+
+
+def _through(middle: float, far: float, z: float) -> tuple[float, float]:
+    """The curve with a side's median at `middle`, that reaches `far` at `z`."""
+    curves = np.expm1(_BENDS[:, None] * [NORMAL_MAD, z])
+    bend = float(np.interp(far / middle, curves[:, 1] / curves[:, 0], _BENDS))
+    return far / reach(1.0, bend, z), bend
+
+
+def _margin(count: int, evidence: float) -> float:
+    """What the log of a ratio of quantiles must exceed. 1.1 is its error for one normal value."""
+    return float(np.hypot(evidence * 1.1 / np.sqrt(count), _NEGLIGIBLE))
