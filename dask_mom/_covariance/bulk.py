@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_mom._covariance.core import core_shape
-from dask_mom._covariance.gaps import fill, impute, pairwise_shape
+from dask_mom._covariance.gaps import fill, impute
 from dask_mom._covariance.measures import LENGTH, THRESHOLD, Gauge, chi_to_normal
 from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import Tails, reach, upper_curve
@@ -40,7 +40,7 @@ class Bulk:
         alone = Gauge.plain(Shape.round(p), n).measure(z).alone
         plausible = alone <= max(_TRUSTED, np.median(alone))
         rng, complete = np.random.default_rng(seed), not np.isnan(z).any()
-        filled = z if complete else impute(pairwise_shape(z[plausible]), z, rng)
+        filled = impute(Shape.round(p), z, rng)
         head = filled[np.flatnonzero(plausible)[: max(_CORE_ROWS, _CORE_ROWS_PER_COLUMN * p)]]
         bulk = cls(z, filled, ties, core_shape(head, ties, seed), plausible, plausible)
         for number in range(_REFITS):

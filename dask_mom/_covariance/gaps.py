@@ -13,7 +13,6 @@ import numpy as np
 from dask_mom._covariance.shape import MAX_RANK, Shape
 
 _VALUES = 2**21  # in one batch of small matrices
-_LEAST_VARIANCE = 0.01  # of a first guess along any axis, as pairs need not agree with each other
 
 
 def fill(shape: Shape, centred: np.ndarray) -> np.ndarray:
@@ -47,23 +46,6 @@ def impute(shape: Shape, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     z = z.copy(order="K")
     z[rows] = np.where(np.isnan(z[rows]), random + offsets, z[rows])
     return z
-
-
-def pairwise_shape(z: np.ndarray) -> Shape:
-    """A first guess, with each correlation from the rows that have both cells."""
-    n, p = z.shape
-    if p > MAX_RANK or n <= 2 * p:
-        return Shape.round(p)
-    there = (~np.isnan(z)).astype(np.float64)
-    counts = np.maximum(there.T @ there, 1.0)
-    values = np.nan_to_num(z)
-    means = values.T @ there / counts  # of the row's column, where the other one is there too
-    variances = np.maximum((values**2).T @ there / counts - means**2, 0.0)
-    scales = np.sqrt(variances * variances.T) + 1e-12
-    deviations = np.sqrt(np.diag(variances))
-    correlation = np.clip((values.T @ values / counts - means * means.T) / scales, -1.0, 1.0)
-    along, axes = np.linalg.eigh(correlation * np.outer(deviations, deviations))
-    return Shape(np.diag(means).copy(), axes, np.maximum(along, _LEAST_VARIANCE), 1.0)
 
 
 def _by_pattern(shape: Shape, gaps: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dask_mom._covariance.blame import blame
 from dask_mom._covariance.bulk import Bulk
-from dask_mom._covariance.measures import THRESHOLD, Gauge
+from dask_mom._covariance.measures import DISTANCE, THRESHOLD, Gauge
 from dask_mom._covariance.shape import MAX_RANK
 from dask_mom._covariance.tails import Tails
 from dask_mom._stored import stored
@@ -22,9 +22,11 @@ _MIN_ROWS = 20
 #: A group differs from the bulk in this many columns at most, and in under half of them. Rows that
 #: are far in more come from elsewhere.
 _MAX_CELLS = 3
+#: Unless it recurs, its median row without those columns is within where 39 normal rows of 40 are.
+_ORDINARY = 2.0
 _PROBES, _NEIGHBOURS = 64, 8
-#: Of a member's neighbours, beyond chance. Errors in a fifth of the rows stay well below it.
-_LOCAL_SHARE = 1 / 3
+#: Of a member's neighbours, beyond chance. For errors at random it is 0, give or take 0.02.
+_LOCAL_SHARE = 0.15
 #: Times the distance at which a value is far. A code or a factor of ten lies beyond it.
 _GROSS = 3.0
 _PERIODS = 8
@@ -66,10 +68,10 @@ def find_groups(
             break
         own = waiting & (kinds == counts.argmax())
         rows = flagged[own]
-        cells = _odd_cells(gauge, z[rows])
         periods = () if times is None else np.unique((times[rows] * _PERIODS).astype(np.intp))
-        slack = _GROSS if len(periods) >= _PERIODS - 1 else 1.0
-        rows = rows[~_has_far_value(values[rows], tails, gauge, slack)]
+        recurs = len(periods) >= _PERIODS - 1
+        cells = _odd_cells(gauge, z[rows], THRESHOLD if recurs else _ORDINARY)
+        rows = rows[~_has_far_value(values[rows], tails, gauge, _GROSS if recurs else 1.0)]
         if cells and len(rows) >= _MIN_ROWS and _is_local(z, rows, flagged, cells):
             groups.append(_fit_group(z[rows], tails.ties, seed))
             waiting[waiting] = groups[-1].score(z[flagged[waiting]]) > THRESHOLD
@@ -83,14 +85,14 @@ def _is_far(gauge: Gauge, z: np.ndarray) -> np.ndarray:
     return gauge.score(gauge.measure(z)) > THRESHOLD
 
 
-def _odd_cells(gauge: Gauge, z: np.ndarray) -> list[int]:
-    """The few columns without which most of these rows are ordinary; none if few will not do."""
+def _odd_cells(gauge: Gauge, z: np.ndarray, limit: float) -> list[int]:
+    """The few columns without which most of these rows are within `limit`; none if few will not do."""
     z = z.copy()
     cells: list[int] = []
     while len(cells) < min(_MAX_CELLS, (z.shape[1] - 1) // 2):
         cells.append(int(np.bincount(blame(gauge, z)[0]).argmax()))
         z[:, cells[-1]] = np.nan
-        if _is_far(gauge, z).mean() < 0.5:
+        if np.median(gauge.measure(z).joint[:, DISTANCE]) < limit:
             return cells
     return []
 

@@ -22,8 +22,9 @@ from dask_mom._findings.baseline import Baseline, learn_baseline
 from dask_mom._findings.roles import CALENDAR, DATE, EMPTY, describe_roles
 from dask_mom._io.output import map_column
 from dask_mom._schema.chunk import Chunk, Layout
-from dask_mom._screening.detection import ScatterJudge
+from dask_mom._screening.detection import ScatterJudge, labels, normality
 from dask_mom._screening.profile import profile
+from dask_mom._screening.screener import Screener
 
 _MIN_ROWS = 3
 
@@ -123,11 +124,11 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
 
     def score_samples(self, X: Any) -> Any:
         """Minus each row's score, so that lower is worse. It is lazy for lazy input."""
-        return self._map(X, ScatterJudge.normality, "score", shifted=False)
+        return self._map(X, normality, "score", shifted=False)
 
     def decision_function(self, X: Any) -> Any:
         """``score_samples(X) - offset_``: negative for outliers. It is lazy for lazy input."""
-        return self._map(X, ScatterJudge.normality, "decision")
+        return self._map(X, normality, "decision")
 
     def predict(self, X: Any) -> Any:
         """-1 for an outlier and 1 for any other row. It is lazy for lazy input.
@@ -135,7 +136,7 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
         With ``missing="drop"`` or ``"keep"`` the labels are floats, and NaN for a row not judged.
         """
         dtype = np.int64 if self.missing == "raise" else np.float64
-        return self._map(X, ScatterJudge.labels, "prediction", dtype=dtype)
+        return self._map(X, labels, "prediction", dtype=dtype)
 
     def _map(
         self,
@@ -146,7 +147,8 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
         dtype: Any = np.float64,
     ) -> Any:
         source = self._open_fitted(X)
-        task = partial(method, self._judge, self.missing, self.offset_ if shifted else 0.0)
+        screener = Screener(self._judge, np.inf, self.missing)  # which spares the blame
+        task = partial(method, screener, self.offset_ if shifted else 0.0)
         return map_column(source, task, dtype=dtype, name=name)
 
     def __sklearn_tags__(self) -> Tags:

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dask_mom import __version__
-from dask_mom._findings.wording import percent
+from dask_mom._findings.wording import number, percent
 from dask_mom._report import advice, charts, strip
 from dask_mom._screening.digest import Digest
 from dask_mom._screening.judge import REASONS, TARGET
@@ -118,9 +118,5 @@ def _picture(draw: Callable[[Axes], None], height: float) -> str:
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _number(value: Any, digits: int = 4) -> str:
-    if value is None or (isinstance(value, float) and np.isnan(value)):
-        return "–"
-    if isinstance(value, str):
-        return charts.shortened(value, 40)
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
+def _number(value: float, digits: int = 4) -> str:
+    return "–" if np.isnan(value) else number(value, digits)

@@ -8,10 +8,10 @@ import numpy as np
 
 from dask_mom._covariance.model import Scatter
 from dask_mom._schema.chunk import Chunk
-from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._schema.schema import Schema
 from dask_mom._screening.judge import FEATURE, MISSING, NO_COLUMN, OK, Verdicts
 from dask_mom._screening.profile import Profile
+from dask_mom._screening.screener import Screener
 from dask_mom._stored import stored
 
 
@@ -39,18 +39,13 @@ class ScatterJudge:
             expected,
         )
 
-    def normality(self, missing: str, offset: float, chunk: Chunk) -> np.ndarray:
-        """Minus the score, less `offset`; NaN for a row that is not judged."""
-        present = usable(chunk, gaps=missing == "keep")
-        if present.all():
-            return -self.scatter.score(chunk).score - offset
-        if missing == "raise":
-            raise missing_error(count_missing(chunk, self.schema.layout), chunk.source)
-        values = np.full(len(chunk), np.nan)
-        values[present] = -self.scatter.score(chunk.take(np.flatnonzero(present))).score - offset
-        return values
 
-    def labels(self, missing: str, offset: float, chunk: Chunk) -> np.ndarray:
-        """-1 for an outlier, 1 for any other row, and NaN for one that is not judged."""
-        margin = self.normality(missing, offset, chunk)
-        return np.where(margin == 0, 1.0, np.sign(margin))
+def normality(screener: Screener, offset: float, chunk: Chunk) -> np.ndarray:
+    """Minus the score, less `offset`; NaN for a row that is not judged."""
+    return -screener.verdicts(chunk).score - offset
+
+
+def labels(screener: Screener, offset: float, chunk: Chunk) -> np.ndarray:
+    """-1 for an outlier, 1 for any other row, and NaN for one that is not judged."""
+    margin = normality(screener, offset, chunk)
+    return np.where(margin == 0, 1.0, np.sign(margin))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_mom._findings.baseline import quantiles
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.sample import Sample
 from dask_mom._stored import stored
@@ -63,10 +64,7 @@ def log_sizes(values: np.ndarray) -> np.ndarray:
 
 def quartiles(lines: np.ndarray) -> np.ndarray:
     """The three quartiles of each line's values other than NaN."""
-    ordered = np.sort(lines, axis=1)
-    last = np.maximum(np.count_nonzero(~np.isnan(lines), axis=1) - 1, 0)
-    places = np.rint(np.multiply.outer([0.25, 0.5, 0.75], last)).astype(np.intp)
-    return ordered[np.arange(len(lines)), places]
+    return quantiles(lines.T, [0.25, 0.5, 0.75])
 
 
 def common_step(lines: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -93,78 +94,58 @@ class Screener:
 
     def screen(self, chunk: Chunk) -> pd.DataFrame:
         warn_of_new_levels(self._without_renewed(chunk), self.judge.schema)
-        rows = chunk.first_row + np.arange(len(chunk))
-        verdicts = self.verdicts(chunk)
-        values = blamed_values(chunk, np.arange(len(chunk)), verdicts.column)
-        return self._assemble(verdicts, values, [chunk.source], rows, chunk.ids, chunk.index)
-
-    def table(self, chunk: Chunk, verdicts: Verdicts, rows: np.ndarray) -> pa.Table:
-        """The same for a file, of the ascending `rows`. Through pandas it would be slow."""
-        if len(rows) < len(chunk):
-            verdicts = verdicts.take(rows)
-        coded, blamed = pa.DictionaryArray.from_arrays, blamed_values(chunk, rows, verdicts.column)
-        results = {
-            "score": verdicts.score,
-            "is_outlier": verdicts.is_outlier,
-            "reason": coded(verdicts.reason, REASONS),
-            "column": coded(verdicts.column, self.names, mask=verdicts.column < 0),
-            "residual": verdicts.residual,
-            "leverage": verdicts.leverage,
-            "source": coded(np.zeros(len(rows), np.int8), [chunk.source]),
-            "row": chunk.first_row + rows,
-            "weight": verdicts.weight,
-            "value": pa.array(blamed, from_pandas=True),
-            "expected": pa.array(verdicts.expected, from_pandas=True),
-        }
-        ids = None if self.id_column is None else pa.array(chunk.ids[rows], from_pandas=True)
-        return pa.table(self._with_ids(results, ids))
+        return self._frame(chunk, self.verdicts(chunk))
 
     def meta(self, id_dtype: Any) -> pd.DataFrame:
         """A result with no rows."""
         import pandas as pd
 
         ids = None if self.id_column is None else pd.array([], dtype=id_dtype)
-        return self._assemble(_blank(0), np.empty(0), ["-"], np.empty(0, np.int64), ids, None)
+        return self._frame(Chunk(np.empty((0, 0)), source="-", ids=ids), _blank(0))
 
-    @cached_property
-    def _dtypes(self) -> tuple[Any, Any]:
+    def table(self, chunk: Chunk, verdicts: Verdicts, rows: np.ndarray) -> pa.Table:
+        """`screen` for a file, of the ascending `rows`. Through pandas it would be slow."""
+        results = self._results(chunk, verdicts, rows, _arrow_levels)
+        gapped = ("value", "expected")
+        results |= {name: pa.array(results[name], from_pandas=True) for name in gapped}
+        ids = None if self.id_column is None else pa.array(chunk.ids[rows], from_pandas=True)
+        return pa.table(self._with_ids(results, ids))
+
+    def _frame(self, chunk: Chunk, verdicts: Verdicts) -> pd.DataFrame:
         import pandas as pd
 
-        return pd.CategoricalDtype(REASONS), pd.CategoricalDtype(self.names)
+        results = self._results(chunk, verdicts, np.arange(len(chunk)), pd.Categorical.from_codes)
+        index = results["row"] if chunk.index is None else chunk.index
+        return pd.DataFrame(self._with_ids(results, chunk.ids), index=index, copy=False)
 
-    def _assemble(
-        self,
-        verdicts: Verdicts,
-        blamed: np.ndarray,
-        source: list[str],
-        rows: np.ndarray,
-        ids: Any,
-        index: Any,
-    ) -> pd.DataFrame:
-        import pandas as pd
-
-        coded = pd.Categorical.from_codes
-        results = {
+    def _results(
+        self, chunk: Chunk, verdicts: Verdicts, rows: np.ndarray, coded: Callable[..., Any]
+    ) -> dict[str, Any]:
+        if len(rows) < len(chunk):
+            verdicts = verdicts.take(rows)
+        return {
             "score": verdicts.score,
             "is_outlier": verdicts.is_outlier,
-            "reason": coded(verdicts.reason, dtype=self._dtypes[0], validate=False),
-            "column": coded(verdicts.column, dtype=self._dtypes[1], validate=False),
+            "reason": coded(verdicts.reason, REASONS),
+            "column": coded(verdicts.column, self.names),
             "residual": verdicts.residual,
             "leverage": verdicts.leverage,
-            "source": coded(np.zeros(len(rows), np.int8), source, validate=False),
-            "row": rows,
+            "source": coded(np.zeros(len(rows), np.int8), [chunk.source]),
+            "row": chunk.first_row + rows,
             "weight": verdicts.weight,
-            "value": blamed,
+            "value": blamed_values(chunk, rows, verdicts.column),
             "expected": verdicts.expected,
         }
-        index = rows if index is None else index
-        return pd.DataFrame(self._with_ids(results, ids), index=index, copy=False)
 
     def _with_ids(self, results: dict[str, Any], ids: Any) -> dict[str, Any]:
         if self.id_column is None:
             return results
         names = beside([self.id_column], list(results))
         return {self.id_column: ids, **dict(zip(names, results.values(), strict=True))}
+
+
+def _arrow_levels(codes: np.ndarray, levels: Sequence[str]) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0)
 
 
 def blamed_values(chunk: Chunk, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -114,3 +114,20 @@ def test_a_group_that_the_other_columns_foretell_is_real_and_scattered_errors_ar
     assert (table["end"] < start)[~wrong].mean() > 0.03
     assert flagged[~wrong].mean() < 0.005
     assert flagged[wrong].mean() > 0.95
+
+
+def test_a_second_mode_is_no_error_and_a_code_of_that_share_is(table):
+    second = np.arange(N) % 4 == 0
+    modes = table.assign(normal=table["normal"] + 12 * second)
+    assert np.mean(MOMOutlierDetector().fit(modes).predict(modes) == -1) < 0.002
+    table.loc[second, "normal"] = -9999
+    assert (MOMOutlierDetector().fit(table).predict(table)[second] == -1).all()
+
+
+def test_a_clump_that_is_odd_in_half_of_its_columns_is_no_real_group():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=(10_000, 1)) + 0.3 * rng.normal(size=(10_000, 8))
+    logs[:1000] = [2, -2, 2, -2, 0, 0, 0, 0] + 0.05 * rng.normal(size=(1000, 8))
+    flagged = MOMOutlierDetector().fit_predict(np.exp(0.6 * logs)) == -1
+    assert flagged[:1000].all()
+    assert flagged[1000:].mean() < 0.002

@@ -71,6 +71,31 @@ def test_each_kind_of_row_gets_its_reason_and_column(shop):
     assert result["leverage"].iloc[1] == pytest.approx(100, rel=0.1)
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_cell_that_is_only_odd_for_its_row_takes_the_blame_from_the_target(storage):
+    rng = np.random.default_rng(0)
+    true = rng.normal(20, 5, (3000, 1)) + 0.5 * rng.normal(size=(3000, 3))
+    y = true @ [4.0, 1.0, 0.0] + rng.normal(size=3000)
+    model = MOMRegressor().fit(storage(true), y)
+    X, wrong = true[:4].copy(), y[:4] + np.array([0, 30, 0, 0])
+    X[0, 0], X[2, 1], X[3, 2] = X[0, 0] + 6, 1e300, -9999
+    found = model.screen(storage(X), wrong)
+    assert found["column"].tolist() == ["x0", "y", "x1", "x2"]
+    assert found["value"].tolist() == [X[0, 0], wrong[1], 1e300, -9999]
+    np.testing.assert_allclose(found["expected"], [true[0, 0], y[1], *true[[2, 3], [1, 2]]], atol=2)
+    np.testing.assert_allclose(model.screen(storage(X))["expected"][2:], true[2:4, 0], atol=2)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", "absolute"])
+def test_the_outliers_are_the_rows_of_weight_zero(loss):
+    case = problems.regression("units", 0.1, n=3000, d=4)
+    model = MOMRegressor(loss=loss).fit(case.X, case.y)
+    found = model.screen(case.X, case.y)
+    assert found["is_outlier"].equals(found["weight"] == 0)
+    assert found["is_outlier"].sum() == model.n_set_aside_ > 200
+    assert found["expected"].notna().equals(found["is_outlier"])
+
+
 def test_without_a_target_only_features_are_judged(shop):
     frame, model = shop
     rows = frame.drop(columns="price")
