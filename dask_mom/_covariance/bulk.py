@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_mom._covariance.core import core_shape
-from dask_mom._covariance.gaps import fill, impute, pairwise_shape
+from dask_mom._covariance.gaps import fill, impute
 from dask_mom._covariance.measures import LENGTH, THRESHOLD, Gauge, chi_to_normal
 from dask_mom._covariance.shape import Shape
-from dask_mom._covariance.tails import Tails, fit_side, reach, trim, upper_curve
+from dask_mom._covariance.tails import Tails, reach, upper_curve
 
 _CORE_ROWS, _CORE_ROWS_PER_COLUMN = 4096, 20
 _REFITS = 4
@@ -40,7 +40,7 @@ class Bulk:
         alone = Gauge.plain(Shape.round(p), n).measure(z).alone
         plausible = alone <= max(_TRUSTED, np.median(alone))
         rng, complete = np.random.default_rng(seed), not np.isnan(z).any()
-        filled = z if complete else impute(pairwise_shape(z[plausible]), z, rng)
+        filled = impute(Shape.round(p), z, rng)
         head = filled[np.flatnonzero(plausible)[: max(_CORE_ROWS, _CORE_ROWS_PER_COLUMN * p)]]
         bulk = cls(z, filled, ties, core_shape(head, ties, seed), plausible, plausible)
         for number in range(_REFITS):
@@ -68,13 +68,14 @@ class Bulk:
             curves[:LENGTH] = [(0.0, 1.0, 0.0)] * LENGTH
         return replace(gauge, calibration=_as_tails(curves))
 
-    def fitted_gauge(self) -> Gauge:
-        """Follows each measure's own tail, as far as it goes without a break."""
+    def fitted_gauge(self, ends: np.ndarray | None = None) -> Gauge:
+        """Follows each measure's own tail to its end. `ends` are those of the columns."""
         gauge = Gauge.plain(self.shape, len(self.z))
         misfits = abs(gauge.misfits(self.z[self.plausible]))
         cut = THRESHOLD + gauge.allowance
         damping = np.array([cut / max(_reach_of(column, cut), cut) for column in misfits.T])
-        gauge = replace(gauge, damping=damping, discount=_DISCOUNT)
+        ends = None if ends is None else np.maximum(ends / cut, 1.0)
+        gauge = replace(gauge, damping=damping, discount=_DISCOUNT, stretch=ends)
         curves = [_upper_tail(values) for values in self._joint(gauge)[self.plausible].T]
         return replace(gauge, calibration=_as_tails(curves))
 
@@ -103,14 +104,12 @@ class Bulk:
 def _reach_of(sizes: np.ndarray, z: float) -> float:
     if not len(sizes := sizes[sizes > 0]):  # a gap has the size 0
         return 0.0
-    kept = trim(np.r_[-sizes[::2], sizes[1::2]])[1]
-    sizes = np.sort(abs(kept[kept != 0]))
-    return reach(*fit_side(sizes), z) if len(sizes) else 0.0
+    return reach(*upper_curve(np.r_[-sizes, 0.0, sizes], z)[1:], z)
 
 
 def _upper_tail(values: np.ndarray) -> tuple[float, float, float]:
     """Centre, scale and bend; those of a standard normal if the tail is no heavier."""
-    centre, scale, bend = upper_curve(values)
+    centre, scale, bend = upper_curve(values, THRESHOLD)
     scale = scale or 1.0
     heavier = centre + reach(scale, bend, THRESHOLD) > THRESHOLD
     return (centre, scale, bend) if heavier else (0.0, 1.0, 0.0)

@@ -43,7 +43,7 @@ def fit_scatter(
     the rows are dated."""
     schema, layout = sample.rows.schema, sample.rows.schema.layout
     scored = np.array([j for j, name in enumerate(layout.numeric) if name not in unscored], np.intp)
-    tails, gauge = Tails.fit(_columns(sample, scored)), None
+    (tails, ends), gauge = Tails.fit(_columns(sample, scored), len(scored)), None
     positive = np.zeros(0, dtype=bool)
     groups: tuple[Group, ...] = ()
     if len(scored):
@@ -53,7 +53,7 @@ def fit_scatter(
         if found := _as_normal(values, tails, straight, seed):
             tails, gauge = found
         else:
-            gauge = Bulk.fit(tails.normal(values), tails.ties, seed).fitted_gauge()
+            gauge = Bulk.fit(tails.normal(values), tails.ties, seed).fitted_gauge(ends)
         if is_history or not found:  # beside a normal bulk, a group is more likely from elsewhere
             times = sample.positions[: len(values)] / sample.n_rows if is_history else None
             groups = find_groups(values, tails, gauge, times, seed)
