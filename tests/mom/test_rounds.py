@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from dask_mom import FitWarning, MOMClassifier, MOMLasso, MOMRegressor
 from dask_mom._engine.cluster import Cluster
 from tests.helpers import coefficients, linear_data, logistic_data
-from tests.solvers.published import Rounds
+from tests.mom.published import Rounds
 
 COUNTS = (300, 200, 400, 250, 350, 300, 200)
 BLOCKS = [("chunks", "within"), (45, "none"), (45, "within"), (45, "global")]
