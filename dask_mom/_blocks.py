@@ -34,6 +34,18 @@ def random_labels(
     return labels
 
 
+@lru_cache(maxsize=2)  # each chunk of a pass asks for the same ones
+def poll_blocks(n_blocks: int, count: int, key: int) -> np.ndarray:
+    """All the blocks, or a random one from each of `count` equal runs of them.
+
+    Such a poll covers a sorted table evenly, and keeps in step with no period in it.
+    """
+    if n_blocks <= count:
+        return np.arange(n_blocks)
+    edges = np.arange(count + 1) * n_blocks // count
+    return np.random.default_rng(key).integers(edges[:-1], edges[1:])
+
+
 class Piece(NamedTuple):
     """One chunk's part of a partition: its rows fall in `n_blocks` blocks from `first` on."""
 

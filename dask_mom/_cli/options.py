@@ -95,6 +95,7 @@ ROUNDS = _section(
     ),
     _option("--shuffle", Choice(["within", "none", "global"]), "How blocks are drawn.", "within"),
     _option("--band", Number(high=1), "The share of the blocks that takes part in a step.", 0),
+    _switch("subsample", "Let rounds on a large table rank a random subset of the blocks."),
     _switch("refine", "Refit on the rows that the MOM fit finds clean."),
     _option("--max-iter", Number("auto", whole=True, positive=True), "The most steps.", "auto"),
     _option("--tol", Number("auto"), "The stopping tolerance.", "auto"),

@@ -24,5 +24,5 @@ class Outcome:
         return "interrupted" if self.code > SIGNALLED else _STATUSES[self.code]
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+def count(n: float, noun: str, plural: str | None = None) -> str:
+    return f"{n:,.15g} {noun if n == 1 else plural or noun + 's'}"

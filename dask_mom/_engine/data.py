@@ -29,8 +29,8 @@ class Data(Protocol):
     sources: Sequence[str]  # each chunk's file or name
 
     @property
-    def n_passes(self) -> int:
-        """How often every chunk was visited, the scan included."""
+    def n_passes(self) -> float:
+        """The rows of the chunks that were visited, the scan included, over the table's."""
 
     def reduce(
         self,

@@ -76,7 +76,7 @@ class ScannedTable:
         source, layout = session.source, session.source.layout
         self._session, self.source, self._gaps = session, source, missing == "keep"
         self.after_fit: list[Callable[[ScannedTable], None]] = []  # run if the context ends well
-        self.n_passes = 1
+        self.n_passes = 1.0
         sampling = Sampling(np.zeros(len(layout.numeric)), source.n_rows or 0)
         surveyor = Surveyor(layout, sampling, seed, self._gaps, keys, observer)
         compile_for_scan()
@@ -112,7 +112,8 @@ class ScannedTable:
         bundles = self._bundles
         if wanted is not None:
             bundles = [bundles[i] for i in np.unique(self._bundle_of[list(wanted)])]
-        self.n_passes += wanted is None or len(wanted) == len(self.counts)
+        visited = self.counts if wanted is None else self.counts[list(wanted)]
+        self.n_passes += visited.sum() / self.counts.sum()
         job = Pass(function, combine, wanted, self._session.retries)
         emit(stage)
         tree = self._session.runner.reduce(job.run, bundles, stage)

@@ -99,7 +99,7 @@ class MOMEstimator(BaseEstimator):
             delattr(self, name)
         self._describe_columns(table.schema)
         self.n_rows_, self.n_dropped_ = table.n_rows, table.n_dropped
-        self.n_passes_ = int(table.n_passes)
+        self.n_passes_ = round(float(table.n_passes), 2)
         self._baseline = baseline or learn_baseline(table)
         table.after_fit.append(self._describe_residuals)
         for note in describe_spellings(table.schema):

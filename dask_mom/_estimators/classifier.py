@@ -70,6 +70,7 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         n_blocks: int | str = "auto",
         shuffle: str = "within",
         band: float = 0.0,
+        subsample: bool = True,
         refine: bool = True,
         max_iter: int | str = "auto",
         tol: float | str = "auto",
@@ -87,6 +88,7 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         self.n_blocks = n_blocks
         self.shuffle = shuffle
         self.band = band
+        self.subsample = subsample
         self.refine = refine
         self.max_iter = max_iter
         self.tol = tol

@@ -38,6 +38,7 @@ class MOMLasso(MOMRegressor):
         n_blocks: int | str = "auto",
         shuffle: str = "within",
         band: float = 0.0,
+        subsample: bool = True,
         refine: bool = True,
         estimand: str = "auto",
         max_iter: int | str = "auto",
@@ -53,6 +54,7 @@ class MOMLasso(MOMRegressor):
         self.n_blocks = n_blocks
         self.shuffle = shuffle
         self.band = band
+        self.subsample = subsample
         self.refine = refine
         self.estimand = estimand
         self.max_iter = max_iter

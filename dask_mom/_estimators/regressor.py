@@ -45,6 +45,9 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         Whether each step draws new blocks inside each chunk, never, or from all rows.
     band : float
         The share of the blocks around the median that takes part in a step; 0 is the median alone.
+    subsample : bool
+        Whether rounds on a large table may rank a random subset of the blocks, and share a read.
+        With False each one ranks them all, as published.
     refine : bool
         Whether to refit on the rows that the MOM fit finds clean.
     estimand : {"auto", "bulk", "mean"}
@@ -70,7 +73,7 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         The robust deviation of the residuals.
     n_rows_, n_dropped_, n_set_aside_ : int
         Rows that were fitted, dropped for missing values, and, of the fitted, set aside as bad.
-    n_passes_, n_iter_ : int
+    n_passes_, n_iter_ : float, int
     converged_ : bool
     history_ : list of dict
         A record of each round and pass.
@@ -98,6 +101,7 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         n_blocks: int | str = "auto",
         shuffle: str = "within",
         band: float = 0.0,
+        subsample: bool = True,
         refine: bool = True,
         estimand: str = "auto",
         max_iter: int | str = "auto",
@@ -115,6 +119,7 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         self.n_blocks = n_blocks
         self.shuffle = shuffle
         self.band = band
+        self.subsample = subsample
         self.refine = refine
         self.estimand = estimand
         self.max_iter = max_iter

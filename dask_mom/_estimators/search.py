@@ -74,7 +74,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
     best_estimator_ : estimator
         Only with `refit`. Methods such as `predict` and `score` call it.
     n_splits_, n_test_blocks_ : int
-    n_passes_ : int
+    n_passes_ : float
         Over the data, the scan and the refit included.
     """
 
@@ -103,7 +103,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise ValueError("param_grid holds no candidate.")
         models = [clone(self.estimator).set_params(**deepcopy(params)) for params in grid]
         settings = [model._settings() for model in models]
-        losses, n_passes = np.empty((folding.n_folds, len(grid))), 0
+        losses, n_passes = np.empty((folding.n_folds, len(grid))), 0.0
         for group in (groups := _sharing_a_scan(models)):
             first, chosen = models[group[0]], [settings[i] for i in group]
             strictest = max(chosen, key=lambda s: bool(s.rounds and s.rounds.n_blocks == "chunks"))
@@ -124,7 +124,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.refit and len(groups) > 1:
             n_passes += models[best].fit(X, y, sample_weight, features=features).n_passes_
         self._record(grid, losses, models[best], table)
-        self.n_test_blocks_, self.n_passes_ = n_blocks, int(n_passes)
+        self.n_test_blocks_, self.n_passes_ = n_blocks, round(float(n_passes), 2)
         return self
 
     predict = _delegated("predict")

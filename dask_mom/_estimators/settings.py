@@ -45,6 +45,7 @@ def _rounds(
         check.count_or_word("n_blocks", params["n_blocks"], ("auto", "lepski", "chunks")),
         check.choice("shuffle", params["shuffle"], ("none", "within", "global")),
         check.number("band", params["band"], 1.0),
+        check.flag("subsample", params["subsample"]),
     )
     if refine and rounds.RoundSettings(solver, *others) == _ON_THE_SAMPLE:
         return None

@@ -69,7 +69,7 @@ class _Some:
         self.schema, self.counts, self.sources = data.schema, data.counts, data.sources
 
     @property
-    def n_passes(self) -> int:
+    def n_passes(self) -> float:
         return self.data.n_passes
 
     def reduce(

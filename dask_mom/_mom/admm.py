@@ -26,8 +26,7 @@ _MAX_CG_STEPS = 200
 def step(state: State, block: Block, local: Curvature, rate: float) -> State:
     z, u, metric = state.theta, state.dual, local.preconditioner
     # A block of b rows is curved by about 1 + width / b where it is curved at all.
-    block_size = block.data.counts.sum() / block.choice.partition.n_blocks
-    rho = (1.0 + len(z) / block_size) / rate
+    rho = (1.0 + len(z) / block.size) / rate
 
     t = z - _ridge_solve(block, local, metric.scaled(rho, np.zeros(len(z))), z, u)
     z = metric.prox(local.penalty, t + metric.solve(u + np.zeros_like(z)) / rho, 1.0 / rho)

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from dask_mom._engine.data import Data
 from dask_mom._families import Family
 from dask_mom._mom.choices import Choice
+from dask_mom._mom.scores import Poll
 from dask_mom._schema.rows import Rows
 
 
 class Block:
     """Means over the chosen rows. Only the chunks that hold them are visited."""
 
-    def __init__(self, data: Data, choice: Choice, loss: Family) -> None:
-        self.data, self.choice, self.loss = data, choice, loss
+    def __init__(self, poll: Poll, choice: Choice, loss: Family) -> None:
+        self.data, self.choice, self.loss = poll.data, choice, loss
         self.chunks = choice.chunks()
+        self.size = poll.data.counts.sum() / poll.partition.n_blocks  # of one block, on average
 
     @property
     def in_one_chunk(self) -> bool:
@@ -42,6 +43,31 @@ class Block:
         """The sum of `function` over the block's rows in each chunk."""
         task = partial(_on_chosen, self.choice, function)
         return self.data.reduce(task, chunks=self.chunks, stage="step")
+
+
+class SecondOrder(Block):
+    """Sums the Hessian beside the gradient, which spares `curvature` a pass of its own.
+
+    It lacks the secant, so it is for short moves.
+    """
+
+    def gradient(self, theta: np.ndarray) -> np.ndarray:
+        total, self._hessian, self._size = self.apply(partial(_expansion, self.loss, theta))
+        return total / self._size
+
+    def curvature(self, theta: np.ndarray, move: np.ndarray, typical: float) -> float:
+        return (
+            float(np.vdot(move, self._hessian @ move))
+            / self._size
+            * (1 if self.loss.smooth else typical)
+        )
+
+
+def _expansion(loss: Family, theta: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray, int]:
+    y, eta = rows.target, rows.predict(theta)
+    hessians = loss.step_hessian(y, eta) if loss.smooth else np.ones(len(y))
+    hessians = hessians if hessians.ndim == 1 else hessians.mean(axis=1)
+    return rows.tdot(rows.weigh(loss.gradient(y, eta))), rows.gram(rows.weigh(hessians)), len(rows)
 
 
 def loss_gradient(loss: Family, theta: np.ndarray, rows: Rows) -> np.ndarray:

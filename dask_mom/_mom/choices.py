@@ -72,4 +72,18 @@ class Bounded:
         return np.flatnonzero(chosen[labels])
 
 
-Choice = OneBlock | Band | Bounded
+@dataclass(frozen=True)
+class Listed:
+    """Rows by their addresses."""
+
+    holders: np.ndarray  # each one's chunk
+    places: np.ndarray  # and its position there
+
+    def chunks(self) -> list[int] | None:
+        return np.unique(self.holders).tolist()
+
+    def members(self, rows: Rows) -> np.ndarray:
+        return self.places[self.holders == rows.chunk]
+
+
+Choice = OneBlock | Band | Bounded | Listed

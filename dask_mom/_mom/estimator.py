@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from dask_mom._fit.problem import Fit, Problem
+from dask_mom._mom.excerpt import largest_block, read_excerpt
 from dask_mom._mom.lepski import fit_by_lepski
 from dask_mom._mom.n_blocks import choose_n_blocks
-from dask_mom._mom.rounds import descend
+from dask_mom._mom.rounds import Rounds
 from dask_mom._mom.settings import RoundSettings
 
 _ROWS_PER_COLUMN = 10  # with fewer, a robust start can fit half of the rows by chance
@@ -22,9 +23,14 @@ def run_rounds(problem: Problem, settings: RoundSettings) -> Fit:
         raise ValueError(
             f"n_blocks={settings.n_blocks} is more than the {n_rows:,} rows (n_samples={n_rows})."
         )
+    excerpt = None
     if settings.n_blocks == "auto":
-        settings = replace(settings, n_blocks=choose_n_blocks(problem, settings))
-    fit = (fit_by_lepski if settings.n_blocks == "lepski" else descend)(problem, settings)
+        excerpt = read_excerpt(problem, settings) if largest_block(problem, settings) else None
+        settings = replace(settings, n_blocks=choose_n_blocks(problem, settings, excerpt))
+    if settings.n_blocks == "lepski":
+        fit = fit_by_lepski(problem, settings)
+    else:
+        fit = Rounds(problem, settings, excerpt).fit()
     if settings.n_blocks == 1:  # the classical fit, as asked
         return fit
     return replace(fit, warnings=(*fit.warnings, *_warnings(problem, fit)))

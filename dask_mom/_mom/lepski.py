@@ -14,7 +14,7 @@ import numpy as np
 
 from dask_mom._fit.problem import Fit, Problem
 from dask_mom._mom.preconditioner import design_preconditioner
-from dask_mom._mom.rounds import descend, local_problem
+from dask_mom._mom.rounds import Rounds, local_problem
 from dask_mom._mom.schedule import FINAL_RATE
 from dask_mom._mom.settings import RoundSettings, most_blocks
 
@@ -50,7 +50,7 @@ def fit_by_lepski(problem: Problem, settings: RoundSettings) -> Fit:
     if not accepted[-1].sampled:
         return accepted[-1].fit
     # The last rung may be at the edge of breaking down, and the table is not quite the sample.
-    return descend(problem, replace(settings, n_blocks=accepted[-2:][0].n_blocks))
+    return Rounds(problem, replace(settings, n_blocks=accepted[-2:][0].n_blocks)).fit()
 
 
 def _grid(problem: Problem, settings: RoundSettings) -> Iterator[int]:
@@ -69,7 +69,7 @@ def _fit_at(problem: Problem, settings: RoundSettings, n_blocks: int) -> _Rung:
     if sampled:
         n_rows, own_blocks = sample.n_uniform, round(sample.n_uniform / size)
         problem = local_problem(problem, sample.uniform())
-    fit = descend(problem, replace(settings, n_blocks=own_blocks))
+    fit = Rounds(problem, replace(settings, n_blocks=own_blocks)).fit()
     # The theorem's K / N, the wander that the last rounds leave, and least squares' own error.
     variance = 1 / size + FINAL_RATE * width / (2 * size) + min(width / n_rows, 1.0)
     return _Rung(n_blocks, fit, float(np.sqrt(variance)), sampled)

@@ -7,15 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_mom._blocks import Partition
-from dask_mom._engine.data import Data
 from dask_mom._errors import DataError
 from dask_mom._families import Family
 from dask_mom._mom.choices import Band, Bounded, Choice, OneBlock
-from dask_mom._mom.scores import mean_losses, score_blocks
-from dask_mom._mom.settings import MAX_GLOBAL_BLOCKS
+from dask_mom._mom.scores import Poll, score_blocks
 
-#: Of more blocks, evenly spaced ones are polled. Their median's rank is off by about 0.2%.
-MAX_POLLED = MAX_GLOBAL_BLOCKS
 #: A block whose own loss is this many times the median block's is refused, whatever its score.
 REFUSAL = 100.0
 #: Where classes separate well the median loss is near zero, and must not refuse every mistake.
@@ -31,23 +27,16 @@ class Median(NamedTuple):
 
 
 def find_median(
-    data: Data,
-    partition: Partition,
-    loss: Family,
-    theta: np.ndarray,
-    rival: np.ndarray | None,
-    band: float,
+    poll: Poll, loss: Family, theta: np.ndarray, rival: np.ndarray | None, band: float
 ) -> Median:
     """Rank the blocks by their loss at `theta`, less their loss at `rival` if there is one."""
     thetas = (theta,) if rival is None else (theta, rival)
-    stride = -(-partition.n_blocks // MAX_POLLED)
-    poll = range((partition.key or 0) % stride, partition.n_blocks, stride)
-    losses = mean_losses(data, partition, loss, thetas, poll)
+    partition, blocks, losses = poll.partition, poll.blocks(), poll.mean_losses(loss, thetas)
     own, scores = losses[0], score_blocks(losses)
 
     # Safeguard: a gross block can cost both models alike, and so score centrally.
-    voting = _voters(partition, len(poll))
-    floor = MIN_CLASS_LOSS if data.schema.classes else 0.0
+    voting = _voters(partition, blocks)
+    floor = MIN_CLASS_LOSS if poll.data.schema.classes else 0.0
     limit = REFUSAL * max(_lower_median(own[voting]), floor)
     eligible = np.flatnonzero(voting & (own <= limit) & np.isfinite(scores))
     if not len(eligible):
@@ -60,15 +49,14 @@ def find_median(
         thetas, scores = (theta,), own
         at = int(eligible[central(scores[eligible], 0.0)[0]])
 
-    choice: Choice = OneBlock(partition, poll[at])
+    choice: Choice = OneBlock(partition, int(blocks[at]))
     if band:
         chosen = eligible[central(scores[eligible], band)]
         bounds = scores[chosen].min(), scores[chosen].max(), limit
-        choice = (
-            Band.of(partition, chosen) if stride == 1 else Bounded(partition, loss, thetas, *bounds)
-        )
+        whole = len(blocks) == partition.n_blocks
+        choice = Band.of(partition, chosen) if whole else Bounded(partition, loss, thetas, *bounds)
     refused = 1.0 - len(eligible) / np.count_nonzero(voting)
-    return Median(choice, poll[at], score, float(own[at]), float(refused))
+    return Median(choice, int(blocks[at]), score, float(own[at]), float(refused))
 
 
 def _band_ranks(n_blocks: int, band: float) -> tuple[int, int]:
@@ -96,9 +84,9 @@ def _lower_median(values: np.ndarray) -> float:
     return float(np.partition(values, middle)[middle])
 
 
-def _voters(partition: Partition, n_polled: int) -> np.ndarray:
+def _voters(partition: Partition, blocks: np.ndarray) -> np.ndarray:
     """Where chunks are the blocks, one that holds a single row has no vote."""
     sizes = partition.group_rows
-    if partition.key is None and len(sizes) == n_polled and sizes.max() > 1:
-        return sizes > 1
-    return np.ones(n_polled, dtype=bool)
+    if partition.key is None and len(sizes) == partition.n_blocks and sizes.max() > 1:
+        return sizes[blocks] > 1
+    return np.ones(len(blocks), dtype=bool)

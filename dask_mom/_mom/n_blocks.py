@@ -9,6 +9,7 @@ import numpy as np
 from dask_mom._blocks import draw_blocks
 from dask_mom._fit.problem import Problem
 from dask_mom._judge.judge import Judge
+from dask_mom._mom.excerpt import Excerpt, is_gross, largest_block
 from dask_mom._mom.settings import RoundSettings, most_blocks
 from dask_mom._schema.rows import Rows
 
@@ -19,21 +20,27 @@ _GROWTH = 1.2  # between the numbers of blocks that are tried
 _MINORITY_ROWS = 2  # in an average block, outside the commonest class
 
 
-def choose_n_blocks(problem: Problem, settings: RoundSettings) -> int:
-    """The fewest blocks of which most are clean. One pass counts each chunk's gross rows."""
-    counts = problem.data.counts
-    gross = np.array(problem.data.reduce(partial(_count_gross, problem.judge), stage="blocks"))
-    most = min(most_blocks(settings, counts), _most_for_classes(problem))
+def choose_n_blocks(problem: Problem, settings: RoundSettings, excerpt: Excerpt | None) -> int:
+    """The fewest blocks of which most are clean.
+
+    Where the excerpt holds too few gross rows to tell, one pass counts those of each chunk.
+    """
+    counts, n_rows = problem.data.counts, int(problem.data.counts.sum())
+    most = min(most_blocks(settings, counts), most_for_classes(problem))
     # With more blocks than chunks, a step visits one chunk and its blocks are new every time.
     fewest = max(_FEWEST_BLOCKS, 2 * len(counts) + 1 if settings.shuffle == "within" else 0)
-    n_blocks = max(1, min(fewest, int(counts.sum()) // _SMALLEST_CLEAN_BLOCK))
-    allowed = _DIRTY_BLOCKS * (1.0 - settings.band)
-    while n_blocks < most and _dirty_share(counts, gross, n_blocks, settings.shuffle) > allowed:
-        n_blocks = int(n_blocks * _GROWTH) + 1
-    return min(n_blocks, most)
+    fewest = max(1, min(fewest, n_rows // _SMALLEST_CLEAN_BLOCK))
+    if excerpt:
+        held, gross = np.bincount(excerpt.chunks), np.bincount(excerpt.chunks, excerpt.gross)
+        least = -(-len(excerpt.rows) // largest_block(problem, settings))
+        enough = _enough(held[held > 0], gross[held > 0], least, len(excerpt.rows), settings)
+        if enough > least:
+            return min(max(enough * n_rows // len(excerpt.rows), fewest), most)
+    gross = np.array(problem.data.reduce(partial(_count_gross, problem.judge), stage="blocks"))
+    return _enough(counts, gross, fewest, most, settings)
 
 
-def _most_for_classes(problem: Problem) -> int:
+def most_for_classes(problem: Problem) -> int:
     """A median block that holds one class alone would learn nothing of the others."""
     share = problem.family.rarest_share(problem.sample.rows.target, problem.sample.expansion)
     n_rows = int(problem.data.counts.sum())
@@ -41,9 +48,16 @@ def _most_for_classes(problem: Problem) -> int:
 
 
 def _count_gross(judge: Judge, rows: Rows) -> list[int]:
-    """A heavy tail is no error, but spoils a block's mean just as well."""
-    found = judge.scores(rows)
-    return [int(np.sum((found.score > judge.threshold) | judge.target.is_unusual(found.target)))]
+    return [int(is_gross(judge, rows).sum())]
+
+
+def _enough(
+    counts: np.ndarray, gross: np.ndarray, n_blocks: int, most: int, settings: RoundSettings
+) -> int:
+    allowed = _DIRTY_BLOCKS * (1.0 - settings.band)
+    while n_blocks < most and _dirty_share(counts, gross, n_blocks, settings.shuffle) > allowed:
+        n_blocks = int(n_blocks * _GROWTH) + 1
+    return min(n_blocks, most)
 
 
 def _dirty_share(counts: np.ndarray, gross: np.ndarray, n_blocks: int, shuffle: str) -> float:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_mom._blocks import Partition, Piece
+from dask_mom._blocks import Partition, Piece, poll_blocks
 from dask_mom._engine.data import Data
 from dask_mom._families import Family, Squared
 from dask_mom._kernels.block_sums import squared_loss_sums
 from dask_mom._kernels.compile import strided
+from dask_mom._mom.settings import MAX_GLOBAL_BLOCKS
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 
@@ -19,15 +21,28 @@ from dask_mom._schema.rows import Rows
 Sums = dict[tuple[int, int], np.ndarray]
 
 
-def mean_losses(
-    data: Data, partition: Partition, loss: Family, thetas: Sequence[np.ndarray], poll: range
-) -> np.ndarray:
-    """Each model's mean loss on each block in `poll`, of shape (len(thetas), len(poll))."""
-    task = partial(_polled_sums, partition, loss, thetas, poll)
-    totals = np.zeros((len(thetas), len(poll)))
-    for (first, length), sums in data.reduce(task, _merge, stage="score").items():
-        totals[:, first : first + length] += sums
-    return totals
+class Poll(NamedTuple):
+    """The blocks that one step ranks: `count` of a partition's, at most."""
+
+    data: Data
+    partition: Partition
+    count: int = MAX_GLOBAL_BLOCKS  # their median's rank is then off by about 0.2%
+    key: int = 0
+    #: From a choice among `data` to the same rows in the table.
+    locate: Callable[[Any], Any] = lambda choice: choice
+
+    def blocks(self) -> np.ndarray:
+        return poll_blocks(self.partition.n_blocks, self.count, self.key)
+
+    def mean_losses(self, loss: Family, thetas: Sequence[np.ndarray]) -> np.ndarray:
+        """Each model's mean loss on each polled block, of shape (len(thetas), len(blocks))."""
+        blocks = self.blocks()
+        task = partial(_polled_sums, self.partition, self.count, self.key, loss, thetas)
+        found = self.data.reduce(task, _merge, chunks=self.partition.holders(blocks), stage="score")
+        totals = np.zeros((len(thetas), len(blocks)))
+        for (first, length), sums in found.items():
+            totals[:, first : first + length] += sums
+        return totals
 
 
 def score_blocks(losses: np.ndarray) -> np.ndarray:
@@ -55,12 +70,17 @@ def _fused_sums(rows: Rows, piece: Piece, thetas: np.ndarray) -> np.ndarray:
 
 
 def _polled_sums(
-    partition: Partition, loss: Family, thetas: Sequence[np.ndarray], poll: range, rows: Rows
+    partition: Partition,
+    count: int,
+    key: int,
+    loss: Family,
+    thetas: Sequence[np.ndarray],
+    rows: Rows,
 ) -> Sums:
-    piece = partition.piece(rows.chunk)
-    first, skipped = divmod(poll.start - piece.first, poll.step)
-    sums = block_sums(rows, piece, loss, thetas)[:, skipped :: poll.step]
-    return {(-first, sums.shape[1]): sums / piece.sizes()[skipped :: poll.step]}
+    piece, blocks = partition.piece(rows.chunk), poll_blocks(partition.n_blocks, count, key)
+    first, stop = np.searchsorted(blocks, [piece.first, piece.first + piece.n_blocks]).tolist()
+    means = block_sums(rows, piece, loss, thetas) / piece.sizes()
+    return {(first, stop - first): means[:, blocks[first:stop] - piece.first]}
 
 
 def _merge(left: Sums, right: Sums) -> Sums:

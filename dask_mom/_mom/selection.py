@@ -20,7 +20,7 @@ from dask_mom._fit.problem import Fit, Problem
 from dask_mom._mom import RoundSettings
 from dask_mom._mom.choices import Choice
 from dask_mom._mom.median import central
-from dask_mom._mom.rounds import descend, max_rounds
+from dask_mom._mom.rounds import Rounds, max_rounds
 from dask_mom._schema.chunk import Chunk, is_dense
 from dask_mom._schema.rows import Rows, encode
 from dask_mom._schema.schema import Schema
@@ -123,8 +123,8 @@ def replay(problem: Problem, settings: RoundSettings, fit: Fit) -> ReplayCounter
     share = max(settings.band, 1.0 / n_blocks)
     needed = _COVERAGE * np.log(n_rows) / share
     reachable = max_rounds(problem) * share >= _TELLING_COUNT
-    choices: list[Choice] = []
-    again = descend(problem, settings, None, choices.append, int(needed) if reachable else 0)
+    rounds = Rounds(problem, settings, recording=True)
+    again = rounds.fit()
     then, now = (
         [record["loss"] for record in history if record["stage"] == "rounds"]
         for history in (fit.history, again.history)
@@ -134,9 +134,11 @@ def replay(problem: Problem, settings: RoundSettings, fit: Fit) -> ReplayCounter
             "along_fit=True could not repeat the fit's rounds. It needs the rows, chunks, "
             "sample_weight and parameters that fit was given."
         )
-    _warn_if_few(len(choices) * share, "band, or leave out along_fit")
+    if reachable:
+        rounds.run_on(int(needed))
+    _warn_if_few(len(rounds.choices) * share, "band, or leave out along_fit")
     numbers = {mark: i for i, mark in enumerate(problem.data.reduce(_list_fingerprint))}
-    return ReplayCounter(choices, numbers)
+    return ReplayCounter(rounds.choices, numbers)
 
 
 def count_chunk(

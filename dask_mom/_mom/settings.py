@@ -10,6 +10,10 @@ from dask_mom._families import Family
 
 #: Every task of a global shuffle returns a partial sum for each block.
 MAX_GLOBAL_BLOCKS = 100_000
+#: The blocks that stand in for all. If 40% of all are bad, so is their median in 1 round of 2,000;
+#: if 25% are, which `n_blocks="auto"` allows, in less than 1 of 10**16 (binomial tails).
+POLLED = 256
+LARGE_TABLE = 100_000  # rows; below, a round over all of them takes a few milliseconds
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class RoundSettings:
     n_blocks: int | str = "auto"
     shuffle: str = "within"
     band: float = 0.0
+    subsample: bool = True
 
 
 def check(settings: RoundSettings, family: Family, has_l1: bool) -> None:

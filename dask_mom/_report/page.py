@@ -50,7 +50,7 @@ def render_page(
     )
     environment.filters |= {
         "percent": percent,
-        "count": "{:,}".format,
+        "count": "{:,.15g}".format,
         "number": _number,
         "text": lambda text, length=_TEXT_LENGTH: charts.shortened(text, length),
     }

@@ -4,6 +4,7 @@ From the package come only the random partitions and the robust centre and sprea
 """
 
 import numpy as np
+from scipy.stats import norm
 
 from dask_mom._blocks import derive_key, draw_blocks
 
@@ -55,7 +56,7 @@ class Rounds:
         shrink = np.minimum((2 * np.median(norms) + 36) / norms, 1) ** 2
         gram = (self.A.T * shrink) @ self.A / len(y)
         self.bend = np.tanh(0.5) / 2 if self.classes else 1.0
-        unit = 1 if self.classes else np.median(np.abs(y - np.median(y))) / 0.6745
+        unit = 1 if self.classes else np.median(np.abs(y - np.median(y))) / norm.ppf(0.75)
         self.M = self.bend * (gram + 1e-9 * np.diag(np.diag(gram))) + np.diag(self.l1 / unit)
 
     def run(self, n_rounds, counts, tie, solver, objective, n_blocks, shuffle):
