@@ -122,7 +122,10 @@ def _check_judge(given: dict[str, Any]) -> None:
         idle, why = fitting, "does not go with --model, which is fitted already"
     elif given["target"] is None:
         detecting = ("save_model", "features", "exclude", "random_state")
-        idle, why = [name for name in fitting if name not in detecting], "needs --target"
+        idle, why = (
+            [name for name in [*fitting, "offset"] if name not in detecting],
+            "needs --target",
+        )
     else:
         return
     for name in idle:

@@ -70,6 +70,7 @@ def _screen(model: Any, table: Table, files: Files, given: Given, ignore: list[s
         quarantine=given["quarantine"],
         threshold=given["threshold"],
         id_column=given["id"],
+        offset=given["offset"],
         only_outliers=given["only_outliers"],
         with_input=given["with_input"],
         ignore=ignore,

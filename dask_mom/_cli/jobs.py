@@ -15,7 +15,7 @@ from dask_mom._cli.outcome import Outcome, count
 from dask_mom._cli.predictions import Counts, Predictor
 from dask_mom._engine.once import reduce_source
 from dask_mom._errors import DataError, DataWarning
-from dask_mom._io.open import open_source
+from dask_mom._io.open import fitted_offset, open_source
 from dask_mom._io.write import write_source
 from dask_mom._model_files import save
 
@@ -45,7 +45,9 @@ def predict(given: Given) -> Outcome:
     chances = hasattr(model, "predict_proba")
     predictor = Predictor(model._schema, model._fit.theta, chances, given["missing"], given["id"])
     check_id(given, predictor.columns)
-    source = open_source(table, like=model._schema.layout, id_column=given["id"])
+    layout = model._schema.layout
+    offset = fitted_offset(layout, given["offset"])
+    source = open_source(table, like=layout, id_column=given["id"], offset=offset)
     with running(given):
         counts = write_source(
             source,

@@ -55,7 +55,7 @@ def _task(given: Mapping[str, Any]) -> str:
 def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of the model's `fit`, once the table is known to have their columns."""
     known = [*table.columns, *table._hidden]
-    roles = [given["target"], given["weights"], given.get("id")]
+    roles = [given["target"], given["weights"], given["offset"], given.get("id")]
     excluded = spelled(given["exclude"] or [], known)
     features = given["features"] and spelled(given["features"], known)
     asked = [*spelled([name for name in roles if name is not None], known), *excluded]
@@ -70,6 +70,7 @@ def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) ->
     arguments = {"features": features}
     if given["target"] is not None:
         arguments |= {"y": given["target"], "sample_weight": given["weights"]}
+        arguments["offset"] = given["offset"]
     return arguments
 
 

@@ -103,6 +103,13 @@ INPUT = _section(
     "Input",
     _option("--format", Choice(["parquet", "zarr", "csv", "delta"]), "Where DATA does not tell."),
     _option(
+        "--offset",
+        str,
+        "The column that is added to the linear prediction.",
+        "that of the fit",
+        metavar="COLUMN",
+    ),
+    _option(
         "--absent-chunks",
         Choice(["warn", "raise", "fill"]),
         "What a zarr chunk that is not stored does; it reads as the fill value.",

@@ -46,7 +46,7 @@ class Predictor:
         whole = chunk if present.all() else chunk.take(np.flatnonzero(present))
         rows = encode(whole, self.schema)
         if self.schema.classes is None:
-            results = [rows.dot(self.theta)]
+            results = [rows.predict(self.theta)]
         else:
             codes = likeliest_class(self.theta, np.arange(len(self.schema.classes)), rows)
             chances = class_probabilities(self.theta, rows).T if self.probabilities else ()

@@ -131,6 +131,7 @@ def _write(chunk: Chunk, path: Path) -> CachedChunk:
         coded=tuple(map(_contiguous, chunk.coded)),
         target=_contiguous(chunk.target),
         weights=_contiguous(chunk.weights),
+        offset=_contiguous(chunk.offset),
     )
     buffers: list[pickle.PickleBuffer] = []
     shell = pickle.dumps(packed, protocol=5, buffer_callback=buffers.append)

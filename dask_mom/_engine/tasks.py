@@ -28,7 +28,7 @@ class Place(NamedTuple):
     """Where a chunk stands in the table."""
 
     number: int
-    offset: int
+    start: int
     n_rows: int
 
 
@@ -197,7 +197,7 @@ def _read_rows(held: Held, schema: Schema) -> Iterator[Rows]:
 
 def _encode(chunk: Chunk, schema: Schema, place: Place) -> Rows:
     _check_unchanged(len(chunk), place.n_rows, chunk.source)
-    return encode(chunk, schema, place.number, place.offset)
+    return encode(chunk, schema, place.number, place.start)
 
 
 def _check_unchanged(found: int, expected: int, source: str = "") -> None:

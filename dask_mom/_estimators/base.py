@@ -25,7 +25,7 @@ from dask_mom._findings.baseline import (
     with_residuals,
 )
 from dask_mom._fit.predict import per_row
-from dask_mom._io.open import open_source
+from dask_mom._io.open import fitted_offset, open_source
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
 from dask_mom._schema.missing import describe_missing
@@ -69,6 +69,8 @@ class MOMEstimator(BaseEstimator):
                 stacklevel=5,
             )
         classes = self._target == "classes"
+        if like := options.get("like"):
+            options["offset"] = fitted_offset(like, options.get("offset"))
         return open_source(X, y, sample_weight, features=features, classes=classes, **options)
 
     @contextmanager
@@ -125,11 +127,12 @@ class MOMEstimator(BaseEstimator):
         if layout.named:
             self.feature_names_in_ = np.array(layout.features, dtype=object)
 
-    def _open_fitted(self, X: Any) -> Source:
+    def _open_fitted(self, X: Any, offset: Any = None) -> Source:
         """The features of `X`, read as they were at the fit."""
         check_is_fitted(self)
         parameters.choice("missing", self.missing, self._missing_rules)
-        return open_source(X, like=self._schema.layout, keep_index=True)
+        layout = self._schema.layout
+        return open_source(X, like=layout, keep_index=True, offset=fitted_offset(layout, offset))
 
     def _map_rows(
         self,

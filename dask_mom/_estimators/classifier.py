@@ -102,53 +102,54 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         sample_weight: Any = None,
         *,
         features: Features = None,
+        offset: Any = None,
     ) -> Self:
         """Update the model with a batch that is seen once, as `MOMRegressor.partial_fit` does.
 
         `classes` names every label of the stream. Without it, classes are added as they appear,
         and the first batch must hold two.
         """
-        return self._partial_fit(X, y, sample_weight, features, classes)
+        return self._partial_fit(X, y, sample_weight, features, offset, classes)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         """The likeliest class of each row, in the container that `MOMRegressor.predict` names.
 
         With ``missing="drop"`` the result must be able to hold nulls: integer labels come as
         floats, and text and booleans as objects.
         """
-        source, labels = self._open_fitted(X), self.classes_
+        source, labels = self._open_fitted(X, offset), self.classes_
         if self.missing == "drop":
             exact = labels.dtype.kind in "iuf" and np.abs(labels).max() <= 2**53
             labels = labels.astype(np.float64 if exact else object)
         function = partial(predict.likeliest_class, self._fit.theta, labels)
         return self._map_rows(source, function, "prediction", dtype=labels.dtype)
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The linear score: shape (n_rows,) for two classes, else (n_rows, n_classes)."""
-        source, theta = self._open_fitted(X), self._fit.theta
+        source, theta = self._open_fitted(X, offset), self._fit.theta
         n_outputs = None if theta.ndim == 1 else theta.shape[1]
         return self._map_rows(source, partial(predict.linear, theta), "score", n_outputs=n_outputs)
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Probabilities of shape (n_rows, n_classes), in the order of `classes_`.
 
         A NumPy array for data in memory, and a Dask array for lazy data.
         """
-        return self._per_class(X, predict.class_probabilities)
+        return self._per_class(X, offset, predict.class_probabilities)
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithm of `predict_proba`."""
-        return self._per_class(X, predict.class_log_probabilities)
+        return self._per_class(X, offset, predict.class_log_probabilities)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Accuracy over all rows, bad ones included, in one pass."""
-        found = self._agreement(X, y, sample_weight)
+        found = self._agreement(X, y, sample_weight, offset)
         return float(1.0 - found.error / found.weight)
 
-    def _per_class(self, X: Any, function: Any) -> Any:
-        source = self._open_fitted(X)
+    def _per_class(self, X: Any, offset: Any, function: Any) -> Any:
+        source = self._open_fitted(X, offset)
         task = partial(function, self._fit.theta)
         return self._map_rows(source, task, "probability", n_outputs=len(self.classes_))
 

@@ -40,7 +40,15 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     _losses: Mapping[str, type[Family]]
     _learner: JudgeLearner
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        features: Features = None,
+        offset: Any = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -52,23 +60,32 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         sample_weight : array or series of shape (n_rows,), or str, optional
             Scales a row's loss, not its vote on which rows are bad. Rows of weight 0 are left out.
         features : list of str or int, optional
-            The columns to use. By default, all but the target and the weights.
+            The columns to use. By default, all but the target, the weights and the offset.
+        offset : array or series of shape (n_rows,), or str, optional
+            Added to the linear prediction: the log of an exposure, say. The model remembers a
+            column's name; values must be given to its other methods too, or 0 for none.
 
         Returns
         -------
         self
         """
         settings = self._settings()
-        with self._scanned(X, y, sample_weight, features, settings) as table:
+        with self._scanned(X, y, sample_weight, features, offset, settings) as table:
             return self._fit_table(table, settings)
 
     def _settings(self) -> Settings:
         return resolve(self.get_params(), self._losses, self._learner)
 
     def _scanned(
-        self, X: Any, y: Any, sample_weight: Any, features: Features, settings: Settings
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        features: Features,
+        offset: Any,
+        settings: Settings,
     ) -> AbstractContextManager[ScannedTable]:
-        source = self._open(X, y, sample_weight, features)
+        source = self._open(X, y, sample_weight, features, offset=offset)
         if settings.rounds and settings.rounds.n_blocks == "chunks" and source.in_memory:
             raise ValueError(
                 "n_blocks='chunks' needs stored chunks, and data in memory has none. Pass a Dask "
@@ -120,9 +137,9 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
                 message, FitWarning if fit.converged else NotConvergedWarning, stacklevel=4
             )
 
-    def _agreement(self, X: Any, y: Any, sample_weight: Any) -> Agreement:
+    def _agreement(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Agreement:
         check_is_fitted(self)
-        source = self._open(X, y, sample_weight, like=self._schema.layout)
+        source = self._open(X, y, sample_weight, like=self._schema.layout, offset=offset)
         scorer = Scorer(self._schema, self._judge.family, self._fit.theta, self.missing)
         found = reduce_source(source, scorer.measure, Agreement.join, "score")  # type: ignore[misc]
         if found is None:

@@ -124,17 +124,25 @@ class MOMRegressor(RegressorMixin, StreamingModel):
 
     @available_if(can_stream)
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        features: Features = None,
+        offset: Any = None,
     ) -> Self:
         """Update the model with a batch that is seen once, in constant memory.
 
         Takes what `fit` takes, and goes on from an earlier `fit` too. Bad rows and whole bad
         batches are set aside, the first batch included. `features` counts on the first call.
         """
-        return self._partial_fit(X, y, sample_weight, features)
+        return self._partial_fit(X, y, sample_weight, features, offset)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         """Predict the target of each row. Columns are matched by name, and unused ones ignored.
+
+        `offset` is as for `fit`; by default it is the column that the fit used.
 
         Returns
         -------
@@ -142,12 +150,12 @@ class MOMRegressor(RegressorMixin, StreamingModel):
             An array for NumPy, a Series for pandas, a Dask Series for a Dask frame or a Table, and
             a Dask array for a Dask or zarr array.
         """
-        source = self._open_fitted(X)
+        source = self._open_fitted(X, offset)
         return self._map_rows(source, partial(linear, self._fit.theta), "prediction")
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² over all rows, bad ones included, in one pass."""
-        found = self._agreement(X, y, sample_weight)
+        found = self._agreement(X, y, sample_weight, offset)
         if found.variation == 0:
             return float(found.error <= 1e-24 * found.weight * found.mean**2)
         return float(1.0 - found.error / found.variation)

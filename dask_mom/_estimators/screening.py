@@ -19,7 +19,7 @@ from dask_mom._findings.inspection import Inspection
 from dask_mom._io.beside import beside, map_with_input
 from dask_mom._io.carry import Carried
 from dask_mom._io.deliveries import Delivered
-from dask_mom._io.open import as_table, has_column, input_columns, open_source
+from dask_mom._io.open import as_table, fitted_offset, has_column, input_columns, open_source
 from dask_mom._io.output import map_frame
 from dask_mom._io.plan import require
 from dask_mom._io.source import Source
@@ -46,6 +46,7 @@ class ScreeningMixin:
         threshold: float | str = "auto",
         id_column: str | None = None,
         with_input: bool = False,
+        offset: Any = None,
     ) -> Any:
         """Judge every row on its own: is it an outlier, why, and which column is to blame?
 
@@ -61,6 +62,8 @@ class ScreeningMixin:
             A column of `X` to copy into the result.
         with_input : bool
             Put all columns of `X` first. A result whose name is taken gets the prefix ``screen_``.
+        offset : array of shape (n_rows,), or the name of a column of `X`, optional
+            As for `fit`. By default the column that the fit used.
 
         Returns
         -------
@@ -74,8 +77,10 @@ class ScreeningMixin:
         opened = X
         if whole and isinstance(X, Table):
             check_is_fitted(self, "_judge")
-            opened = self._delivered(X, y).readable(mend=False, carried="frame")
-        screener, source = self._open_screening(opened, y, threshold, id_column, keep_index=True)
+            opened = self._delivered(X, y, offset).readable(mend=False, carried="frame")
+        screener, source = self._open_screening(
+            opened, y, offset, threshold, id_column, keep_index=True
+        )
         if whole:
             screener = replace(screener, id_column=None)
             result = map_with_input(X, source, screener.screen, screener.meta(None))
@@ -86,7 +91,9 @@ class ScreeningMixin:
             return result.astype({name: "category"})
         return result.assign(**{name: result[name].cat.as_unknown()})
 
-    def findings(self, X: Any, y: Any = None, *, ignore: Iterable[str] = ()) -> pd.DataFrame:
+    def findings(
+        self, X: Any, y: Any = None, *, ignore: Iterable[str] = (), offset: Any = None
+    ) -> pd.DataFrame:
         """Say how each file is unlike the files that the model was fitted on. Takes one pass.
 
         Each statistic of a file is compared with its median over the history's files, which a few
@@ -94,7 +101,7 @@ class ScreeningMixin:
 
         Parameters
         ----------
-        X, y
+        X, y, offset
             As for `screen`. A missing or retyped column is a finding here, and no error.
         ignore : list of str
             What to accept: entries ``COLUMN``, ``COLUMN:CHECK`` or ``:CHECK``.
@@ -105,13 +112,13 @@ class ScreeningMixin:
             A row per finding: ``source``, ``column`` (None for the whole file), ``check``,
             ``observed``, ``usual``, ``severity`` ("warn" or "fail") and ``message``.
         """
-        _, source, inspection = self._open_inspection(X, y, "auto", ignore)
+        _, source, inspection = self._open_inspection(X, y, "auto", ignore, offset=offset)
         observer = inspection.observer
         observed = reduce_source(source, observer.visit, observer.combine, stage="screen")
         return findings_frame(inspection.findings(observed))
 
     def screen_summary(
-        self, X: Any, y: Any = None, *, threshold: float | str = "auto"
+        self, X: Any, y: Any = None, *, threshold: float | str = "auto", offset: Any = None
     ) -> pd.DataFrame:
         """Name what went wrong in each file, or in each chunk where there are no files.
 
@@ -124,15 +131,16 @@ class ScreeningMixin:
             ``outlier_share``, the ``column`` most to blame, a repeated ``sentinel``, the ``factor``
             by which a column exceeds its usual size, and the ``problem`` in words.
         """
-        screener, source = self._open_screening(X, y, threshold)
+        screener, source = self._open_screening(X, y, offset, threshold)
         files = reduce_source(source, partial(tally_chunk, screener), join, stage="screen")
         return summary_frame(files or [])
 
-    def _delivered(self, X: Any, y: Any) -> Delivered:
+    def _delivered(self, X: Any, y: Any, offset: Any) -> Delivered:
         schema = self._judge.schema
         target = _target(schema.layout, X, y)
         name = target if isinstance(target, str) else None
-        return Delivered(X, schema.layout, name, schema.classes is not None)
+        offset = None if target is None else fitted_offset(schema.layout, offset)
+        return Delivered(X, schema.layout, name, schema.classes is not None, offset)
 
     def _open_inspection(
         self,
@@ -142,6 +150,7 @@ class ScreeningMixin:
         ignore: Iterable[str],
         *,
         id_column: str | None = None,
+        offset: Any = None,
         mend: bool = True,
         carried: Carried | None = None,
     ) -> tuple[Screener, Source, Inspection]:
@@ -151,14 +160,20 @@ class ScreeningMixin:
         ignored = Ignored(ignore, {*column_names(schema), *input_columns(X)})
         if isinstance(y, str):
             require([y] * (not has_column(X, y)), input_columns(X))
-        delivered = self._delivered(X, y)
+        delivered = self._delivered(X, y, offset)
         readable = delivered.readable(mend=mend, carried=carried)
-        screener, source = self._open_screening(readable, y, threshold, id_column)
+        screener, source = self._open_screening(readable, y, offset, threshold, id_column)
         parts = self._baseline, schema, source, delivered.files, screener.residuals, ignored
         return screener, source, Inspection(*parts)
 
     def _open_screening(
-        self, X: Any, y: Any, threshold: Any, id_column: str | None = None, keep_index: bool = False
+        self,
+        X: Any,
+        y: Any,
+        offset: Any,
+        threshold: Any,
+        id_column: str | None = None,
+        keep_index: bool = False,
     ) -> tuple[Screener, Source]:
         check_is_fitted(self, "_judge")
         parameters.choice("missing", self.missing, self._missing_rules)
@@ -172,7 +187,9 @@ class ScreeningMixin:
             raise ValueError(f"threshold must be 'auto' or a positive number, got {threshold!r}.")
         if id_column in RESERVED:
             raise ValueError(f"id_column={id_column!r} is the name of a result column; rename it.")
-        source = open_as_fitted(self._judge, X, y, id_column=id_column, keep_index=keep_index)
+        source = open_as_fitted(
+            self._judge, X, y, offset, id_column=id_column, keep_index=keep_index
+        )
         # A linear model has no effect for a new level, which is worth saying in any column.
         baseline = None if hasattr(self, "coef_") else self._baseline
         renewed = frozenset(baseline.renewed if baseline else ())
@@ -187,10 +204,13 @@ def _target(layout: Layout, X: Any, y: Any) -> Any:
     return y
 
 
-def open_as_fitted(judge: Any, X: Any, y: Any, need_target: bool = False, **options: Any) -> Source:
-    """`X` as the fit read it."""
+def open_as_fitted(
+    judge: Any, X: Any, y: Any, offset: Any, need_target: bool = False, **options: Any
+) -> Source:
+    """`X` as the fit read it. Without a target, the offset plays no part."""
     layout = judge.schema.layout
     y = _target(layout, X, y)
     if y is None and need_target:
         raise ValueError("summary needs the target: pass y, or a table that has the fit's column.")
+    options["offset"] = None if y is None else fitted_offset(layout, offset)
     return open_source(X, y, classes=judge.schema.classes is not None, like=layout, **options)

@@ -95,7 +95,15 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.refit = refit
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        features: Features = None,
+        offset: Any = None,
+    ) -> Self:
         """Score every candidate, and refit the best. The arguments are the estimator's."""
         folding, n_blocks = self._checked()
         grid = list(ParameterGrid(self.param_grid))
@@ -107,7 +115,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         for group in (groups := _sharing_a_scan(models)):
             first, chosen = models[group[0]], [settings[i] for i in group]
             strictest = max(chosen, key=lambda s: bool(s.rounds and s.rounds.n_blocks == "chunks"))
-            with first._scanned(X, y, sample_weight, features, strictest) as table:
+            with first._scanned(X, y, sample_weight, features, offset, strictest) as table:
                 _check_size(table, folding.n_folds, n_blocks)
                 first._check_table(table)
                 judge, loss = chosen[0].judge(table.sample), first._test_loss(settings)
@@ -122,7 +130,8 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
                 n_passes += table.n_passes
         best = _order(losses)[0]
         if self.refit and len(groups) > 1:
-            n_passes += models[best].fit(X, y, sample_weight, features=features).n_passes_
+            models[best].fit(X, y, sample_weight, features=features, offset=offset)
+            n_passes += models[best].n_passes_
         self._record(grid, losses, models[best], table)
         self.n_test_blocks_, self.n_passes_ = n_blocks, int(n_passes)
         return self
@@ -138,10 +147,10 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
     summary = _delegated("summary")
 
     @available_if(lambda search: search.refit)
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The best estimator's own score, which is R² or accuracy over all rows."""
         check_is_fitted(self)
-        return self.best_estimator_.score(X, y, sample_weight)
+        return self.best_estimator_.score(X, y, sample_weight, offset=offset)
 
     def _checked(self) -> tuple[Folding, int | None]:
         if not isinstance(self.estimator, LinearModel):

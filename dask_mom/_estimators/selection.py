@@ -35,12 +35,13 @@ class SelectionMixin(MOMEstimator):
         band: float = 0.5,
         along_fit: bool = False,
         sample_weight: Any = None,
+        offset: Any = None,
     ) -> Any:
         """How often each row falls in the central blocks of a random partition. Lower is worse.
 
         Parameters
         ----------
-        X, y
+        X, y, offset
             As for `fit`. Any rows will do, unless `along_fit` is set.
         n_rounds : int, default=200
             How many partitions are drawn. One read of the data serves them all.
@@ -69,7 +70,9 @@ class SelectionMixin(MOMEstimator):
         if sample_weight is not None and not along_fit:
             raise ValueError("sample_weight changes no row's vote; it is for along_fit=True alone.")
 
-        source = self._open(X, y, sample_weight, like=self._schema.layout, keep_index=True)
+        source = self._open(
+            X, y, sample_weight, like=self._schema.layout, keep_index=True, offset=offset
+        )
         settings = self._settings()
         counter: Any = FixedCounter.of(self._fit, settings.family, n_rounds, band, settings.seed)
         if along_fit:

@@ -26,16 +26,24 @@ class StreamingModel(LinearModel):
     _stream: streams.Stream
 
     def _partial_fit(
-        self, X: Any, y: Any, sample_weight: Any, features: Features, classes: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        features: Features,
+        offset: Any,
+        classes: Any = None,
     ) -> Self:
         """Nothing of the model changes unless the whole batch went in."""
         settings = self._settings()
         options = self._stream_options(settings)
         stream = self._stream_so_far(classes)
         if stream.schema is None:
-            source = self._open(X, y, sample_weight, features)
+            source = self._open(X, y, sample_weight, features, offset=offset)
         else:
-            source = self._open(X, y, sample_weight, like=stream.schema.layout)
+            source = self._open(X, y, sample_weight, like=stream.schema.layout, offset=offset)
+            if offset is not None and stream.schema.layout.offset is None:
+                raise ValueError("The earlier rows had no offset, so this batch cannot have one.")
         with single_threaded_blas():
             after = streams.advance(stream, source, options)
             if after.reservoir is not stream.reservoir:

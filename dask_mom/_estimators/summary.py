@@ -28,13 +28,19 @@ class SummaryMixin:
     n_rows_: int
 
     def summary(
-        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, level: float = 0.95
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        level: float = 0.95,
+        offset: Any = None,
     ) -> Summary:
         """The coefficients with sandwich standard errors and intervals, and the rows set aside.
 
         Parameters
         ----------
-        X, y, sample_weight : optional
+        X, y, sample_weight, offset : optional
             The data of the fit. With it the errors come from every row, and least squares or
             logistic regression is shown beside the fit. Without it they come from the fit's sample.
         level : float
@@ -49,7 +55,7 @@ class SummaryMixin:
         check_is_fitted(self, "_judge")
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ValueError(f"level must lie between 0 and 1, got {level!r}.")
-        if X is None and not (y is None and sample_weight is None):
+        if X is None and not (y is None and sample_weight is None and offset is None):
             raise ValueError("summary needs X as well as y, or no data at all.")
         fit, schema, errors = self._fit, self._judge.schema, self._errors
         n_rows, n_set_aside, classical, notes = self.n_rows_, fit.n_set_aside, None, []
@@ -57,7 +63,7 @@ class SummaryMixin:
             notes.append("The table is too wide for a non-robust fit to compare with.")
         elif X is not None:
             source = open_as_fitted(
-                self._judge, X, y, sample_weight=sample_weight, need_target=True
+                self._judge, X, y, offset, sample_weight=sample_weight, need_target=True
             )
             with scanned(source, missing=self.missing, schema=schema) as table:
                 classical = non_robust(table, table.sample, self._classical)

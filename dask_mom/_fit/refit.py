@@ -107,7 +107,7 @@ def _first_point(problem: Problem, objective: Objective) -> np.ndarray:
         fits = FoldFits(ByColumn.of(rows), family, np.full(len(rows), -1), weights)
         return fits.path(weights, [problem.penalty])[0, 0]
     if family.convex and (wide or isinstance(family, Squared)):
-        return schema.empty(family.null(rows.target, weights, schema.n_outputs))
+        return rows.empty(family.null(rows.target, weights, schema.n_outputs))
     return (problem.judge.theta.T * (rows.squares(weights) > 0)).T
 
 

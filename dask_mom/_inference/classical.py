@@ -24,5 +24,5 @@ def non_robust(data: Data, sample: Sample, family: Family) -> np.ndarray:
     objective = Objective(
         data, rows, partial(evenly, family), ElasticNet.of(0.0, 0.0, schema.units)
     )
-    found = minimise(objective, schema.empty(), _TOLERANCE, _MAX_PASSES, measured=True)
+    found = minimise(objective, rows.empty(0.0), _TOLERANCE, _MAX_PASSES, measured=True)
     return found.theta if found.history else np.full_like(found.theta, np.nan)

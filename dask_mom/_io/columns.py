@@ -7,6 +7,7 @@ into one of those first, so that a value means the same wherever it was stored.
 from __future__ import annotations
 
 import re
+from hashlib import blake2b
 from typing import Any, Literal
 
 import numpy as np
@@ -115,6 +116,25 @@ def to_classes(column: Column, name: str) -> Coded:
     """A target's classes, whose labels keep their type."""
     codes, values = _factorise(column, name)
     return _distinct(codes, [None if _absent(value) else _class(value, name) for value in values])
+
+
+def to_keys(column: Column, name: str) -> np.ndarray:
+    """An int64 for each row, equal where the values are. Text is hashed: of a million labels, two
+    share a key with a chance of 3e-8."""
+    if isinstance(column, np.ndarray) or types.is_integer(column.type):
+        values = to_numbers(column, name)
+        absent = ~np.isfinite(values)
+        keys = (
+            np.add(values, 0.0, dtype=float).view(np.int64) if values.dtype.kind == "f" else values
+        )
+    else:
+        coded = to_levels(column, name)
+        digests = (blake2b(ascii(label).encode(), digest_size=8).digest() for label in coded.labels)
+        absent = coded.codes < 0
+        keys = np.frombuffer(b"".join(digests) + bytes(8), np.int64)[coded.codes]
+    if absent.any():
+        raise DataError(f"{name} has missing values, and every row needs a cluster.")
+    return np.ascontiguousarray(keys, dtype=np.int64)
 
 
 def refuse_numbers_as_text(column: Coded, name: str) -> None:

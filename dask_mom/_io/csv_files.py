@@ -88,7 +88,7 @@ def _for_role(name: str, dtype: pa.DataType, request: Request) -> pa.DataType:
     IDs and classes are labels, which keep their spelling.
     """
     used = request.like.features if request.like else request.features or ()
-    if name == request.id_column and name not in used:
+    if name in (request.id_column, request.cluster) and name not in used:
         return dtype if dtype == pa.int64() else pa.string()
     if name == request.target and request.classes:
         return dtype

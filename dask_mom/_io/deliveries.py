@@ -53,13 +53,17 @@ class Delivered:
         Empty where either side has no names.
     """
 
-    def __init__(self, X: Any, layout: Layout, target: str | None, classes: bool) -> None:
+    def __init__(
+        self, X: Any, layout: Layout, target: str | None, classes: bool, offset: Any = None
+    ) -> None:
         self._X = X
         self._kinds: dict[str, Kind] = dict.fromkeys(layout.features, "number")
         self._kinds |= dict.fromkeys(layout.timestamps, "time")
         self._kinds |= dict.fromkeys(layout.coded, "text")
         if target is not None:
             self._kinds[target] = "levels" if classes else "number"
+        if isinstance(offset, str):
+            self._kinds[offset] = "number"
         self.files: list[Delivery] = []
         if is_a(X, "dask_mom._io.table", "Table"):
             self._storages = _each_file(X)

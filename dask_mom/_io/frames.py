@@ -84,7 +84,7 @@ def frame_chunk(frame: pd.DataFrame, plan: Plan, source: str, first_row: int) ->
         numeric = features.to_numpy(plan.dtype)  # a view, where pandas holds them as one block
     else:
         numeric = plan.matrix(read(plan.numeric), len(frame), source)
-    table = read(name for name in (*plan.coded, plan.target, plan.weights) if name is not None)
+    table = read([*plan.coded, *plan.roles.values()])
     index = frame.index if plan.keep_index else None
     ids = None if plan.id_column is None else frame[plan.id_column].array
     return plan.chunk(numeric, table, source, first_row, index=index, ids=ids)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_mom._errors import DataError
 from dask_mom._io import columns
-from dask_mom._io.plan import Request, choose_features, default_names, read_target, read_weights
+from dask_mom._io.plan import Request, choose_features, default_names, read_role
 from dask_mom._schema.chunk import Chunk, Layout, Matrix
 
 
@@ -19,25 +19,24 @@ class MatrixPlan:
     """How to make a chunk from a block of rows. It holds positions, as names may be millions."""
 
     features: np.ndarray | None  # None for every column, in order
-    target: int | None
-    weights: int | None
+    roles: dict[str, int]
     id_column: int | None
     classes: bool
 
     def chunk(self, block: Any, source: str, first_row: int) -> Chunk:
         values = as_matrix(block)
-        target = weights = ids = None
-        if self.target is not None:
-            target = read_target(_column(values, self.target), "The target", self.classes)
-        if self.weights is not None:
-            weights = read_weights(_column(values, self.weights), "sample_weight")
+        ids = None
+        roles = {
+            role: read_role(role, _column(values, j), f"The {role}", self.classes)
+            for role, j in self.roles.items()
+        }
         if self.id_column is not None:
             import pandas as pd
 
             ids = pd.array(_column(values, self.id_column), dtype="Float64")
         if self.features is not None:
             values = values[:, self.features]
-        return Chunk(values, (), target, weights, source, first_row, ids=ids)
+        return Chunk(values, source=source, first_row=first_row, ids=ids, **roles)
 
 
 def plan_matrix(shape: tuple[Any, ...], request: Request) -> tuple[Layout, MatrixPlan]:
@@ -52,11 +51,9 @@ def plan_matrix(shape: tuple[Any, ...], request: Request) -> tuple[Layout, Matri
         )
     layout = like or Layout(tuple(chosen), named=chosen != names, target=request.target)
     features = None if chosen == names else np.array([int(name[1:]) for name in chosen])
-    target, weights, id_column = (
-        None if name is None else int(name[1:])
-        for name in (request.target, request.weights, request.id_column)
-    )
-    return layout, MatrixPlan(features, target, weights, id_column, request.classes)
+    roles = {role: int(name[1:]) for role, name in request.roles.items()}
+    id_column = None if request.id_column is None else int(request.id_column[1:])
+    return layout, MatrixPlan(features, roles, id_column, request.classes)
 
 
 def _check_shape(shape: tuple[Any, ...]) -> None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 from dask_mom._errors import DataError
 from dask_mom._io import memory
-from dask_mom._io.plan import Request
+from dask_mom._io.plan import ROLES, Request
 from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy, is_stored
 from dask_mom._io.source import Source
 from dask_mom._io.spelling import spelled
@@ -26,25 +27,29 @@ def open_source(
     like: Layout | None = None,
     keep_index: bool = False,
     id_column: str | None = None,
+    offset: Any = None,
+    cluster: Any = None,
 ) -> Source:
     """Any supported input as parts that give chunks.
 
-    `y` and `sample_weight` are values, or names of columns of `X`. With `classes` the target holds
-    labels. `like` is a fitted model's layout: its columns are matched by name and read as they were
-    at the fit, and all others are ignored.
+    `y`, `sample_weight`, `offset` and `cluster` are values, or names of columns of `X`; an offset
+    of 0 is none. With `classes` the target holds labels. `like` is a fitted model's layout: its
+    columns are matched by name and read as they were at the fit, and all others are ignored.
 
     Lazy input is not computed, unless it has unknown sizes and must be paired with an unrelated
     `y`: then its rows are counted first.
     """
-    given = {"y": y, "sample_weight": sample_weight}
+    offset = None if isinstance(offset, Real) and offset == 0 else offset
+    given = {"y": y, "sample_weight": sample_weight, "offset": offset, "cluster": cluster}
     names = {role: value for role, value in given.items() if isinstance(value, str)}
     sides = {
         role: as_vector(value, role)
         for role, value in given.items()
         if value is not None and role not in names
     }
+    roles: dict[str, Any] = {ROLES[role]: name for role, name in names.items()}
     request = Request(
-        features, names.get("y"), names.get("sample_weight"), id_column, classes, like, keep_index
+        features, id_column=id_column, classes=classes, like=like, keep_index=keep_index, **roles
     )
     X = as_table(X)
     files = tuple(file.name for file in X._files) if is_a(X, "dask_mom._io.table", "Table") else ()
@@ -52,7 +57,19 @@ def open_source(
     target = getattr(sides.get("y"), "name", None)
     if like is None and isinstance(target, str) and not is_a(y, "dask.array", "Array"):
         source = replace(source, layout=replace(source.layout, target=target))
+    if like is None and offset is not None:
+        source = replace(source, layout=replace(source.layout, offset=names.get("offset", "")))
     return source
+
+
+def fitted_offset(layout: Layout, offset: Any) -> Any:
+    """The `offset` that is given, or else the column that the fit took its own from."""
+    if offset is None and layout.offset == "":
+        raise ValueError(
+            "The model was fitted with an offset that was no column, so it needs offset= here "
+            "too. Pass offset=0 to leave it out."
+        )
+    return layout.offset if offset is None else offset
 
 
 def input_columns(X: Any) -> tuple[str, ...]:

@@ -18,6 +18,8 @@ from dask_mom._schema.chunk import Chunk, Coded, Layout, Matrix
 from dask_mom._schema.limits import MAX_COLUMNS
 
 _NAMES_SHOWN = 20
+#: The arguments that give a value for each row, and the fields of a chunk that take them.
+ROLES = {"y": "target", "sample_weight": "weights", "offset": "offset", "cluster": "cluster"}
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
 
@@ -27,7 +29,7 @@ class Columns(Protocol):
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller wants of an input. `target` and `weights` are set where they are columns."""
+    """What the caller wants of an input. A role is set where a column plays it."""
 
     features: Sequence[str | int] | None = None
     target: str | None = None
@@ -36,19 +38,25 @@ class Request:
     classes: bool = False
     like: Layout | None = None
     keep_index: bool = False
+    offset: str | None = None
+    cluster: str | None = None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column of each role that has one."""
+        return {role: name for role in ROLES.values() if (name := getattr(self, role)) is not None}
 
     @property
     def reserved(self) -> list[str]:
-        return [name for name in (self.target, self.weights, self.id_column) if name is not None]
+        return [name for name in (*self.roles.values(), self.id_column) if name is not None]
 
     def spelled_as(self, names: Sequence[str]) -> Request:
-        """With the target, weights and ID in the letter case that they have in `names`."""
+        """With the roles and the ID in the letter case that they have in `names`."""
         if not self.reserved:
             return self
         own = spellings([*self.reserved, *(self.like.features if self.like else ())], names)
-        roles = (self.target, self.weights, self.id_column)
-        target, weights, id_column = (name and own.get(name, name) for name in roles)
-        return replace(self, target=target, weights=weights, id_column=id_column)
+        asked = self.roles | {"id_column": self.id_column}
+        return replace(self, **{role: name and own.get(name, name) for role, name in asked.items()})  # type: ignore[arg-type]
 
     def reading(self, chosen: Sequence[str]) -> Request:
         """With the fitted model's columns named as the `chosen` ones that stand for them."""
@@ -70,8 +78,7 @@ class Plan:
     coded: tuple[str, ...]
     suspect: frozenset[str]  # plain text, which may turn out to be numbers
     dtype: type
-    target: str | None
-    weights: str | None
+    roles: dict[str, str]
     id_column: str | None
     classes: bool
     keep_index: bool
@@ -79,7 +86,7 @@ class Plan:
     @property
     def others(self) -> list[str]:
         """The columns to read besides the numeric features."""
-        names = (*self.coded, self.target, self.weights, self.id_column)
+        names = (*self.coded, *self.roles.values(), self.id_column)
         return [name for name in dict.fromkeys(names) if name is not None]
 
     @property
@@ -97,13 +104,10 @@ class Plan:
         self, numeric: Matrix, table: Columns, source: str, first_row: int, **rest: Any
     ) -> Chunk:
         """`rest` holds the index and the IDs."""
-        target = weights = None
-        if self.target is not None:
-            target = read_target(table[self.target], describe(self.target, source), self.classes)
-        if self.weights is not None:
-            weights = read_weights(table[self.weights], describe(self.weights, source))
+        for role, name in self.roles.items():
+            rest[role] = read_role(role, table[name], describe(name, source), self.classes)
         coded = tuple(self._levels(table[name], name, source) for name in self.coded)
-        return Chunk(numeric, coded, target, weights, source, first_row, **rest)
+        return Chunk(numeric, coded, source=source, first_row=first_row, **rest)
 
     def _levels(self, column: Column, name: str, source: str) -> Coded:
         levels = columns.to_levels(column, describe(name, source))
@@ -112,15 +116,16 @@ class Plan:
         return levels
 
 
-def read_target(column: Column, name: str, classes: bool) -> np.ndarray | Coded:
-    return columns.to_classes(column, name) if classes else columns.to_floats(column, name)
-
-
-def read_weights(column: Column, name: str) -> np.ndarray:
-    weights = columns.to_floats(column, name)
-    if (weights < 0).any():
+def read_role(role: str, column: Column, name: str, classes: bool) -> Any:
+    """`column` as the field `role` of a chunk."""
+    if role == "cluster":
+        return columns.to_keys(column, name)
+    if role == "target" and classes:
+        return columns.to_classes(column, name)
+    values = columns.to_floats(column, name)
+    if role == "weights" and (values < 0).any():
         raise DataError(f"Negative values in {name}: weights must be zero or more.")
-    return weights
+    return values
 
 
 def describe(name: str, source: str) -> str:
@@ -242,8 +247,7 @@ def make_plan(
         coded=coded,
         suspect=frozenset(name for name in coded if kinds[name] == "text" and not request.like),
         dtype=np.float32 if {kinds[name] for name in numeric} == {"float32"} else np.float64,
-        target=request.target,
-        weights=request.weights,
+        roles=request.roles,
         id_column=request.id_column,
         classes=request.classes,
         keep_index=request.keep_index,

@@ -13,11 +13,11 @@ import numpy as np
 from dask_mom._errors import DataError
 from dask_mom._io import columns
 from dask_mom._io.matrices import as_array, is_sparse
-from dask_mom._io.plan import read_target, read_weights
+from dask_mom._io.plan import ROLES, read_role
 from dask_mom._io.source import Reader
 from dask_mom._schema.chunk import Chunk
 
-#: "y" and "sample_weight", where they are given as values and not as names of columns.
+#: The arguments in `ROLES`, where they are given as values and not as names of columns.
 Sides = Mapping[str, Any]
 
 
@@ -96,15 +96,12 @@ def cut(values: Any, start: int, stop: int) -> Any:
 
 
 def attach(chunk: Chunk, sides: Sides, classes: bool) -> Chunk:
-    """`chunk` with the target and weights in `sides`, which hold its rows alone."""
+    """`chunk` with the values in `sides`, which hold its rows alone."""
     changes: dict[str, Any] = {}
     for name, values in sides.items():
         check_length(len(chunk), len(values), name, f" in {chunk.source}")
         column = columns.as_column(values, name)
-        if name == "y":
-            changes["target"] = read_target(column, name, classes)
-        else:
-            changes["weights"] = read_weights(column, name)
+        changes[ROLES[name]] = read_role(ROLES[name], column, name, classes)
     return replace(chunk, **changes)
 
 

@@ -114,7 +114,7 @@ def _start(rows: Rows, shares: np.ndarray, handed: list[np.ndarray]) -> np.ndarr
         values = rows.numeric[own] / schema.spread
         distance = np.square(values - np.median(values, axis=0)).sum(axis=1)
         central[own[distance <= np.median(distance)]] = 1.0
-    empty = schema.empty(Logistic().null(rows.target, weights, schema.n_outputs))
+    empty = rows.empty(Logistic().null(rows.target, weights, schema.n_outputs))
     plain = (
         Objective.in_memory(rows, Logistic(), w, ridge=FIRM) for w in (weights, weights * central)
     )

@@ -60,7 +60,7 @@ def fit_reference(
 def _start(rows: Rows, floor: float, seed: int, handed: list[np.ndarray]) -> np.ndarray:
     """An S-estimate of the slopes and medians for the levels, by turns (Maronna and Yohai, 2000)."""
     numbers, y, p = rows.without_levels(), rows.target, rows.schema.n_numeric
-    theta, own = rows.schema.empty(np.median(y)), np.r_[:p, -1]
+    theta, own = rows.empty(np.median(y)), np.r_[:p, -1]
     for _ in range(2 if len(rows.slots) else 1):
         theta = _with_level_medians(rows, theta, y - rows.predict(theta), 0.0)[0]
         rest = replace(numbers, target=y - rows.predict(theta) + numbers.dot(theta[own]))

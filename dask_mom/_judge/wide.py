@@ -53,7 +53,7 @@ def trimmed_lasso(
 
     def path(trimmed: float, by_gain: bool) -> Iterator[Step]:
         """`by_gain` ranks rows by their gain over the empty model, which finds a rival's rows."""
-        first = ~suspect & fitting(rows.predict(rows.schema.empty(loss.origin(y))))
+        first = ~suspect & fitting(rows.predict(rows.empty(loss.origin(y))))
         fits = FoldFits(design, loss, folds, 1.0 * first)
         empty = loss.value(y, fits.held_out)
         for alpha in alphas(fits.steepest(1.0 * first), 1.0, units, _RATIO):

@@ -32,7 +32,7 @@ class CurvatureEstimator:
         self.rows = rows = problem.sample.uniform(_ROWS)
         self.penalty, self.family = problem.penalty, problem.family
         self.design = design_preconditioner(problem.sample, robust)
-        self.origin = rows.schema.empty(self.family.origin(rows.target))
+        self.origin = rows.empty(self.family.origin(rows.target))
         self.unit = self.family.scale(rows.target, rows.predict(self.origin))
 
     def at(self, theta: np.ndarray) -> Curvature:

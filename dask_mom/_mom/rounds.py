@@ -88,7 +88,7 @@ def max_rounds(problem: Problem) -> int:
 def local_problem(problem: Problem, rows: Rows) -> Problem:
     """The same problem on these rows alone, which are in this process."""
     n = len(rows)
-    alone = replace(rows, chunk=0, offset=0)
+    alone = replace(rows, chunk=0, start=0)
     sample = Sample(alone, n, np.ones(n), np.zeros(n, dtype=int), np.arange(n), n)
     return replace(problem, data=OneChunk(alone), sample=sample)
 

@@ -48,7 +48,8 @@ def block_sums(rows: Rows, piece: Piece, loss: Family, thetas: Sequence[np.ndarr
 
 def _fused_sums(rows: Rows, piece: Piece, thetas: np.ndarray) -> np.ndarray:
     """The commonest case, at the speed of memory."""
-    schema, target = rows.schema, np.ascontiguousarray(rows.target)
+    schema = rows.schema
+    target = np.ascontiguousarray(rows.target) if rows.offset is None else rows.target - rows.offset
     models = thetas[:, :-1] / schema.spread, schema.one * thetas[:, -1]
     blocks = piece.n_rows, piece.n_blocks, piece.key, piece.start
     return squared_loss_sums(strided(rows.numeric), schema.shift, *models, target, *blocks).T

@@ -83,8 +83,11 @@ class FoldFits:
         self._training = folds != np.arange(n_models)[:, None]
         self._coef = np.zeros((n_models, schema.n_outputs, schema.width))
         weights = weights if weights.any() else np.ones(len(folds))
-        self._coef[:, :, -1] = schema.one * loss.null(self.target, weights, schema.n_outputs)
-        self._eta = np.repeat(self._coef[:, None, :, -1], len(folds), axis=1)
+        self._coef[:, :, -1] = design.rows.empty(loss.null(self.target, weights, schema.n_outputs))[
+            -1
+        ]
+        self._offset = design.rows.with_offset(np.zeros(len(folds)))
+        self._eta = self._coef[:, None, :, -1] + self._offset[:, None]
 
     @property
     def thetas(self) -> np.ndarray:
@@ -162,6 +165,7 @@ class FoldFits:
             )
             few = 2 * len(chosen) < len(coef)
             eta[:, k] = design.matrix[:, chosen] @ coef[chosen] if few else design.matrix @ coef
+            eta[:, k] += self._offset
             moved |= n_sweeps > 1
         return moved
 

@@ -90,7 +90,7 @@ class Epoch:
         self, n_blocks: int, rows: Rows, only: int | None = None
     ) -> Iterator[tuple[np.ndarray, Pairs]]:
         """Pairs and their blocks, in this epoch's random partition of all the table's rows."""
-        labels = random_labels(self.n_rows, n_blocks, self.key, rows.offset, len(rows))
+        labels = random_labels(self.n_rows, n_blocks, self.key, rows.start, len(rows))
         chosen = np.arange(len(rows)) if only is None else np.flatnonzero(labels == only)
         whole = len(rows) == self.n_rows
         if only is not None:
@@ -103,7 +103,7 @@ class Epoch:
         each = max(1, min(count // n_blocks, self.n_rows // n_blocks))
         for span, points in self._tiles(rows):
             blocks = labels[span]
-            right = (blocks * each + (rows.offset + chosen[span]) % each) % count
+            right = (blocks * each + (rows.start + chosen[span]) % each) % count
             yield blocks, Pairs.of(points, self.partners.take(right))
 
     def _within_blocks(

@@ -36,6 +36,7 @@ def screen_table(
     quarantine: PathLike | None = None,
     threshold: float | str = "auto",
     id_column: str | None = None,
+    offset: str | None = None,
     only_outliers: bool = False,
     with_input: bool = False,
     ignore: Iterable[str] = (),
@@ -58,7 +59,7 @@ def screen_table(
     id_column = None if with_input else id_column
     carried: Carried | None = ("text" if formats == {"csv"} else "table") if formats else None
     screener, source, inspection = model._open_inspection(
-        X, y, threshold, ignore, id_column=id_column, mend=mend, carried=carried
+        X, y, threshold, ignore, id_column=id_column, offset=offset, mend=mend, carried=carried
     )
     names = tuple(carried_names(X)) if carried else ()
     job = _Job(

@@ -24,6 +24,7 @@ class Layout:
     timestamps: tuple[str, ...] = ()  # the features that were dates, times or durations
     named: bool = False  # whether the input had column names
     target: str | None = None  # the target's column name, where it has one
+    offset: str | None = None  # the offset's column name; empty where it was given as values
 
     @property
     def numeric(self) -> tuple[str, ...]:
@@ -65,6 +66,8 @@ class Chunk:
     index: Any = None  # a pandas Index, where the input has one and the caller asked for it
     ids: Any = None  # the ID column as a pandas array, where the caller asked for one
     carried: Any = None  # every column of the input, as an Arrow table; `take` leaves it behind
+    offset: np.ndarray | None = None  # float64, added to the linear prediction
+    cluster: np.ndarray | None = None  # int64, equal within a cluster
 
     def __len__(self) -> int:
         return int(self.numeric.shape[0])
@@ -84,13 +87,15 @@ class Chunk:
             index=pick(self.index),
             ids=pick(self.ids),
             carried=None,
+            offset=pick(self.offset),
+            cluster=pick(self.cluster),
         )
 
     @property
     def nbytes(self) -> int:
         x = self.numeric
         arrays = [x] if is_dense(x) else [x.data, x.indices, x.indptr]
-        for column in (*self.coded, self.target, self.weights):
+        for column in (*self.coded, self.target, self.weights, self.offset, self.cluster):
             if column is not None:
                 arrays.append(column.codes if isinstance(column, Coded) else column)
         return sum(array.nbytes for array in arrays)

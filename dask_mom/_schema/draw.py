@@ -115,7 +115,7 @@ class Sampling:
 
 
 def concatenate(chunks: Sequence[Chunk]) -> Chunk:
-    """One chunk with the features, targets and weights of them all."""
+    """One chunk with the features, targets, weights and offsets of them all."""
     blocks = [chunk.numeric for chunk in chunks]
     if is_dense(blocks[0]):
         numeric = np.concatenate(blocks)
@@ -128,7 +128,15 @@ def concatenate(chunks: Sequence[Chunk]) -> Chunk:
         tuple(_join(columns) for columns in zip(*(chunk.coded for chunk in chunks), strict=True)),
         _join([chunk.target for chunk in chunks]),
         _join([chunk.weights for chunk in chunks]),
+        offset=_join_offsets(chunks),
     )
+
+
+def _join_offsets(chunks: Sequence[Chunk]) -> np.ndarray | None:
+    """A batch of a stream may have come with an offset of 0."""
+    if all(chunk.offset is None for chunk in chunks):
+        return None
+    return np.concatenate([np.zeros(len(c)) if c.offset is None else c.offset for c in chunks])
 
 
 def _join(columns: Sequence[Any]) -> Any:

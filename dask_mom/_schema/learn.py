@@ -125,6 +125,8 @@ def learn_schema(
         classes=_sorted_classes(tally.classes) if tally.classes else None,
         fit_intercept=fit_intercept,
     )
+    if layout.offset is not None and schema.n_outputs > 1:
+        raise DataError("An offset is on the log-odds of two classes, and the target has more.")
     return _with_weights(schema, tally, class_weight)
 
 

@@ -15,13 +15,13 @@ _NAMED_COLUMNS = 5
 def usable(chunk: Chunk, *, finite: bool = False, gaps: bool = False) -> np.ndarray:
     """True on the rows that have no missing value. `finite` vouches for the numeric features.
 
-    With `gaps`, features may be missing, and a row only needs its target and its weight.
+    With `gaps`, features may be missing, and a row only needs its target, weight and offset.
     """
     x = chunk.numeric
     present = np.ones(len(chunk), dtype=bool)
     if not (gaps or finite or _all_finite(x)):
         present[_not_finite(x)[0]] = False
-    for column in (*(() if gaps else chunk.coded), chunk.target, chunk.weights):
+    for column in (*(() if gaps else chunk.coded), chunk.target, chunk.weights, chunk.offset):
         if column is not None:
             present &= _present(column)
     return present
@@ -48,6 +48,7 @@ def count_missing(chunk: Chunk, layout: Layout, *, gaps: bool = False) -> Counte
     others = {
         "the target" + (f" {layout.target!r}" if layout.target else " y"): chunk.target,
         "sample_weight": chunk.weights,
+        "the offset" + (f" {layout.offset!r}" if layout.offset else ""): chunk.offset,
     }
     found |= {name: int((~_present(c)).sum()) for name, c in others.items() if c is not None}
     return +Counter(found)

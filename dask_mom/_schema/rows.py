@@ -27,7 +27,9 @@ class Rows:
     target: np.ndarray  # (n,) float64; a class's number, or -1 if unknown; empty without a target
     weights: np.ndarray | None = None  # (n,) sample times class weights, of mean 1 over the table
     chunk: int = 0  # the chunk's number
-    offset: int = 0  # how many usable rows come before it
+    start: int = 0  # how many usable rows come before it
+    offset: np.ndarray | None = None  # (n,) the part of the prediction that is not fitted
+    cluster: np.ndarray | None = None  # (n,) equal within a cluster
 
     def __len__(self) -> int:
         return int(self.numeric.shape[0])
@@ -40,6 +42,8 @@ class Rows:
             slots=self.slots[:, rows],
             target=self.target[rows] if len(self.target) else self.target,
             weights=None if self.weights is None else self.weights[rows],
+            offset=None if self.offset is None else self.offset[rows],
+            cluster=None if self.cluster is None else self.cluster[rows],
         )
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
@@ -68,7 +72,7 @@ class Rows:
     def completed(self, products: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """`predict`, from the numeric columns' part of it, which is overwritten."""
         products += self.schema.one * theta[-1]
-        return self._with_levels(products, theta)
+        return self.with_offset(self._with_levels(products, theta))
 
     def _with_levels(self, eta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         if len(self.slots):
@@ -78,8 +82,16 @@ class Rows:
         return eta
 
     def predict(self, theta: np.ndarray) -> np.ndarray:
-        """The linear prediction."""
-        return self.dot(theta)
+        """The linear prediction: `dot`, plus the offset."""
+        return self.with_offset(self.dot(theta))
+
+    def with_offset(self, eta: np.ndarray) -> np.ndarray:
+        """`eta`, of shape (n,) or (n, k), plus the offset."""
+        return eta if self.offset is None else (eta.T + self.offset).T
+
+    def empty(self, level: np.ndarray | float) -> np.ndarray:
+        """The `theta` that has no slopes, and predicts `level` for a row of typical offset."""
+        return self.schema.empty(level if self.offset is None else level - np.median(self.offset))
 
     def tdot(self, v: np.ndarray) -> np.ndarray:
         """``A.T @ v``, for `v` of shape (n,) or (n, k)."""
@@ -188,7 +200,7 @@ class Rows:
         return (slice(start, start + step) for start in range(0, len(self), step))
 
 
-def encode(chunk: Chunk, schema: Schema, number: int = 0, offset: int = 0) -> Rows:
+def encode(chunk: Chunk, schema: Schema, number: int = 0, start: int = 0) -> Rows:
     """`chunk` under `schema`. A new or missing level counts as the first one."""
     slots = np.empty((len(chunk.coded), len(chunk)), dtype=np.int32)
     for out, column, numbers in zip(slots, chunk.coded, schema.slots, strict=True):
@@ -202,4 +214,6 @@ def encode(chunk: Chunk, schema: Schema, number: int = 0, offset: int = 0) -> Ro
             weights = schema.class_weights[codes] * (1.0 if weights is None else weights)
     if weights is not None:
         weights = weights * schema.weight_scale
-    return Rows(schema, chunk.numeric, slots, target, weights, number, offset)
+    return Rows(
+        schema, chunk.numeric, slots, target, weights, number, start, chunk.offset, chunk.cluster
+    )

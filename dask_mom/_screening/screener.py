@@ -56,7 +56,7 @@ class Screener:
             raise missing_error(count_missing(chunk, self.judge.schema.layout), chunk.source)
         parts = [(chunk, present)]
         if self.missing == "keep":
-            parts.append((replace(chunk, target=None, weights=None), ~present))
+            parts.append((replace(chunk, target=None, weights=None, offset=None), ~present))
         every = _blank(len(chunk))
         for part, mask in parts:
             if len(rows := np.flatnonzero(mask)):

@@ -34,7 +34,7 @@ class Folding:
         return (positions + (mixed >> np.uint64(32)).astype(np.int64)) % self.n_folds
 
     def of(self, rows: Rows) -> np.ndarray:
-        return self.at(rows.offset + np.arange(len(rows)))
+        return self.at(rows.start + np.arange(len(rows)))
 
     def tiles(self, rows: Rows, n_outputs: int) -> Iterator[tuple[int, np.ndarray, Rows]]:
         """A chunk in small pieces from one fold each: the fold, the rows' places, and the rows."""
@@ -54,7 +54,7 @@ class Folding:
 def predict_each(rows: Rows, thetas: np.ndarray) -> np.ndarray:
     """The predictions of a stack of models, (models, n) or (models, n, k), by one product."""
     side_by_side = thetas.swapaxes(0, 1)
-    eta = rows.dot(side_by_side.reshape(len(side_by_side), -1))
+    eta = rows.predict(side_by_side.reshape(len(side_by_side), -1))
     return eta.reshape(len(rows), *side_by_side.shape[1:]).swapaxes(0, 1)
 
 

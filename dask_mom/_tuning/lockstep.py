@@ -41,11 +41,11 @@ class Training:
 
     def rows(self, rows: Rows) -> Rows:
         """A chunk of the table without the fold."""
-        held = self.folding.count_before(np.array(rows.offset), self.fold)
+        held = self.folding.count_before(np.array(rows.start), self.fold)
         return replace(
             rows.take(np.flatnonzero(self.folding.of(rows) != self.fold)),
             chunk=int(np.searchsorted(self.chunks, rows.chunk)),
-            offset=rows.offset - int(held),
+            start=rows.start - int(held),
         )
 
     def sample(self, sample: Sample) -> Sample:

@@ -61,7 +61,7 @@ class Test:
 
     def _runs(self, rows: Rows) -> np.ndarray:
         """A run holds one row of each fold, so a block of runs is a block in every fold."""
-        return (rows.offset + np.arange(len(rows))) // self.folding.n_folds
+        return (rows.start + np.arange(len(rows))) // self.folding.n_folds
 
     def _sums(self, rows: Rows, labels: np.ndarray, n_blocks: int) -> np.ndarray:
         """Per fold and block, each candidate's weighted loss and, last, the weight."""
@@ -82,7 +82,7 @@ class Test:
         return self._sums(rows, labels[runs - runs[0]], n_blocks)
 
     def _chunk_medians(self, blocks_per_run: float, rows: Rows) -> list[np.ndarray]:
-        runs = self._runs(rows) - rows.offset // self.folding.n_folds
+        runs = self._runs(rows) - rows.start // self.folding.n_folds
         n_runs, key = int(runs[-1]) + 1, derive_key(self.folding.seed, 2, rows.chunk)
         n_blocks = max(round(blocks_per_run * n_runs), 1)
         sums = self._sums(rows, random_labels(n_runs, n_blocks, key)[runs], n_blocks)

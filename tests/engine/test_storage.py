@@ -37,7 +37,7 @@ READS = Counter()
 
 
 def moments(rows):
-    return rows.tdot(rows.target), [(rows.chunk, rows.offset, len(rows))]
+    return rows.tdot(rows.target), [(rows.chunk, rows.start, len(rows))]
 
 
 def read(part, pieces=2):
