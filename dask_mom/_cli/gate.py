@@ -38,7 +38,7 @@ def screen(given: Given) -> Outcome:
     columns = table.columns
     if model is None:
         model = models.load_model(given, files, needs="screen")
-        columns += model._schema.layout.features
+        columns += model._schema.raw.layout.features
         _check_columns(model, table, given)
     ignore = _entries(given["ignore"], columns)
     arguments = {} if saved else models.prepare(model, table, files, given)
@@ -107,7 +107,7 @@ def _entries(given: Sequence[str], columns: Collection[str]) -> list[str]:
 
 def _check_columns(model: Any, table: Table, given: Given) -> None:
     """Where findings do not decide the exit code, a missing column must stop the run."""
-    layout = model._schema.layout
+    layout = model._schema.raw.layout
     if not given["fail_on_findings"]:
         open_source(table, like=layout, id_column=given["id"])
     if hasattr(model, "coef_") and not (layout.target and has_column(table, layout.target)):

@@ -43,9 +43,11 @@ def predict(given: Given) -> Outcome:
     files.check_outputs(table)
     model = models.load_model(given, files, needs="coef_")
     chances = hasattr(model, "predict_proba")
-    predictor = Predictor(model._schema, model._fit.theta, chances, given["missing"], given["id"])
+    predictor = Predictor(
+        model._applied_schema(), model._fit.theta, chances, model.missing, given["id"]
+    )
     check_id(given, predictor.columns)
-    layout = model._schema.layout
+    layout = model._schema.raw.layout
     offset = fitted_offset(layout, given["offset"])
     source = open_source(table, like=layout, id_column=given["id"], offset=offset)
     with running(given):

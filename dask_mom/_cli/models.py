@@ -60,7 +60,12 @@ def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) ->
     features = given["features"] and spelled(given["features"], known)
     asked = [*spelled([name for name in roles if name is not None], known), *excluded]
     require([*asked, *(features or ())], known, files.name)
-    if features is not None:
+    if given["formula"] is not None:
+        if features is not None or excluded:
+            raise click.UsageError(
+                "--formula names the columns; leave out --features and --exclude."
+            )
+    elif features is not None:
         features = [name for name in features if name not in excluded]
     elif excluded or given.get("id") is not None:
         features = [name for name in table.columns if name not in asked]
@@ -117,7 +122,7 @@ def load_model(given: Mapping[str, Any], files: Files, needs: str) -> Any:
 
 def model_facts(model: Any) -> dict[str, Any]:
     """The fitted attributes, in values that strict JSON can hold."""
-    layout = model._schema.layout
+    layout = model._schema.raw.layout
     facts = {"estimator": type(model).__name__, "target": layout.target}
     facts |= {"features": list(layout.features), "parameters": model.get_params()}
     names = (*_FACTS, "scale", "estimand", "rejected_chunks", "classes", "coef_names")

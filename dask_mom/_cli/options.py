@@ -60,6 +60,7 @@ MODEL = _section(
         "The loss on the rows that are kept.",
         "squared, or logistic",
     ),
+    _option("--formula", str, 'The terms: "log(area) + bs(age, df=5) + region:size + C(zip)".'),
     _option("--alpha", Number("auto"), "The penalty's strength; auto cross-validates it.", 0),
     _option("--l1-ratio", Number(high=1), "The L1 share of the penalty.", 1),
     _option(

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dask_mom._fit.predict import class_probabilities, likeliest_class
+from dask_mom._fit.predict import class_probabilities, likeliest_class, predictable
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
-from dask_mom._schema.rows import encode
 from dask_mom._schema.schema import Schema
 
 
@@ -40,11 +39,11 @@ class Predictor:
         return ["prediction", *(f"probability_{label}" for label in classes), "source", "row"]
 
     def __call__(self, chunk: Chunk) -> tuple[pd.DataFrame, Counts]:
-        present = usable(chunk)
+        present = usable(chunk, gaps=self.missing == "keep")
         if self.missing == "raise" and not present.all():
-            raise missing_error(count_missing(chunk, self.schema.layout), chunk.source)
+            raise missing_error(count_missing(chunk, self.schema.raw.layout), chunk.source)
+        rows, present = predictable(chunk, present, self.schema, self.missing)
         whole = chunk if present.all() else chunk.take(np.flatnonzero(present))
-        rows = encode(whole, self.schema)
         if self.schema.classes is None:
             results = [rows.predict(self.theta)]
         else:
@@ -76,10 +75,12 @@ class Predictor:
         return pd.DataFrame(columns | dict(zip(self.columns, values, strict=True)), copy=False)
 
     def _new_levels(self, chunk: Chunk) -> Counter[str]:
-        features = zip(self.schema.layout.coded, chunk.coded, self.schema.levels, strict=True)
+        features = zip(
+            self.schema.raw.layout.coded, chunk.coded, self.schema.raw.levels, strict=True
+        )
         return +Counter(
             {
-                name: int(column.recode(dict.fromkeys(levels, 0), unknown=1).sum())
+                name: int(column.recode(dict.fromkeys(levels, 0), unknown=1) @ (column.codes >= 0))
                 for name, column, levels in features
             }
         )

@@ -21,7 +21,7 @@ from dask_mom._events import emit
 from dask_mom._io.source import Source
 from dask_mom._kernels.census import compile_for_scan
 from dask_mom._schema.draw import Sampling
-from dask_mom._schema.learn import ClassWeight, better_sampling, check_rows, learn
+from dask_mom._schema.learn import ClassWeight, Designer, better_sampling, check_rows, learn
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 from dask_mom._schema.survey import Observer, Survey, Surveyor
@@ -41,18 +41,19 @@ def scanned(
     schema: Schema | None = None,
     keys: bool = False,
     observer: Observer | None = None,
+    designer: Designer | None = None,
 ) -> Iterator[ScannedTable]:
     """Scan `source`, and keep its chunks at hand until the context ends.
 
     With ``keep=False`` there is a schema and a sample, and no further pass. A fitted model's
     `schema` is used in place of a new one. `keys` admits string columns of IDs. What `observer`
-    gathers on the way is the table's `observed`.
+    gathers on the way is the table's `observed`. A `designer` chooses the columns that are built.
 
     BLAS has one thread meanwhile, on the driver too: its rounding depends on the thread count.
     """
     with Session(source, keep=keep) as session, single_threaded_blas():
         table = ScannedTable(
-            session, missing, seed, fit_intercept, class_weight, schema, keys, observer
+            session, missing, seed, fit_intercept, class_weight, schema, keys, observer, designer
         )
         yield table
         for step in table.after_fit:
@@ -72,6 +73,7 @@ class ScannedTable:
         schema: Schema | None = None,
         keys: bool = False,
         observer: Observer | None = None,
+        designer: Designer | None = None,
     ) -> None:
         source, layout = session.source, session.source.layout
         self._session, self.source, self._gaps = session, source, missing == "keep"
@@ -91,7 +93,7 @@ class ScannedTable:
             drawn = sampling.thin(survey.drawn, survey.tally)
             self.n_passes += 1
         self.schema, self.sample = learn(
-            survey, drawn, sampling, layout, fit_intercept, class_weight, schema
+            survey, drawn, sampling, layout, fit_intercept, class_weight, schema, designer
         )
         self.tally = survey.tally
         self.n_rows, self.n_dropped = survey.tally.n_rows, survey.tally.n_dropped

@@ -123,6 +123,7 @@ class Binding:
         places, chunks = self.places[held.part], held.chunks
         if chunks is not None:
             _check_unchanged(len(chunks), len(places))
+        if chunks is not None and self.schema.design is None:  # built columns last for one pass
             chunks = tuple(
                 _encode(chunk, self.schema, place) if isinstance(chunk, Chunk) else chunk
                 for chunk, place in zip(chunks, places, strict=True)
@@ -178,10 +179,10 @@ def _kept_rows(held: Held, schema: Schema, wanted: set[int]) -> Iterator[Rows]:
             continue
         if isinstance(chunk, CachedChunk):
             try:
-                chunk = _encode(chunk.load(), schema, place)
+                chunk = chunk.load()
             except OSError:
                 continue
-        yield chunk
+        yield _encode(chunk, schema, place) if isinstance(chunk, Chunk) else chunk
 
 
 def _read_rows(held: Held, schema: Schema) -> Iterator[Rows]:

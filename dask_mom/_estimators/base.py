@@ -14,6 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._config import setting
+from dask_mom._design.learn import admitting_gaps
 from dask_mom._engine.scanned import ScannedTable, scanned
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
@@ -28,6 +29,7 @@ from dask_mom._fit.predict import per_row
 from dask_mom._io.open import fitted_offset, open_source
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
+from dask_mom._schema.learn import Designer
 from dask_mom._schema.missing import describe_missing
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
@@ -92,8 +94,12 @@ class MOMEstimator(BaseEstimator):
                 keep=keep,
                 keys=keys,
                 observer=history_observer(source),
+                designer=self._designer(),
             )
             yield stack.enter_context(table)
+
+    def _designer(self) -> Designer | None:
+        return None
 
     def _describe(self, table: ScannedTable, baseline: Baseline | None = None) -> None:
         """Forget any earlier fit, and set the attributes that come from the table."""
@@ -104,7 +110,7 @@ class MOMEstimator(BaseEstimator):
         self.n_passes_ = int(table.n_passes)
         self._baseline = baseline or learn_baseline(table)
         table.after_fit.append(self._describe_residuals)
-        for note in describe_spellings(table.schema):
+        for note in describe_spellings(table.schema.raw):
             warnings.warn(note, DataWarning, stacklevel=3)
         if table.n_dropped > _MANY_DROPPED * (table.n_rows + table.n_dropped):
             warnings.warn(
@@ -122,16 +128,20 @@ class MOMEstimator(BaseEstimator):
             self._baseline = with_residuals(self._baseline, table, screener.residuals)
 
     def _describe_columns(self, schema: Schema) -> None:
-        self._schema, layout = schema, schema.layout
+        self._schema, layout = schema, schema.raw.layout
         self.n_features_in_ = len(layout.features)
         if layout.named:
             self.feature_names_in_ = np.array(layout.features, dtype=object)
+
+    def _applied_schema(self) -> Schema:
+        """`missing` may have been set to "keep" since the fit."""
+        return admitting_gaps(self._schema) if self.missing == "keep" else self._schema
 
     def _open_fitted(self, X: Any, offset: Any = None) -> Source:
         """The features of `X`, read as they were at the fit."""
         check_is_fitted(self)
         parameters.choice("missing", self.missing, self._missing_rules)
-        layout = self._schema.layout
+        layout = self._schema.raw.layout
         return open_source(X, like=layout, keep_index=True, offset=fitted_offset(layout, offset))
 
     def _map_rows(
@@ -144,5 +154,5 @@ class MOMEstimator(BaseEstimator):
         n_outputs: int | None = None,
     ) -> Any:
         """`function` of every row, lazily for lazy input. Rows with missing values give nulls."""
-        task = partial(per_row, function, self._schema, self.missing)
+        task = partial(per_row, function, self._applied_schema(), self.missing)
         return map_column(source, task, dtype=dtype, name=name, n_outputs=n_outputs)

@@ -73,6 +73,7 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         refine: bool = True,
         max_iter: int | str = "auto",
         tol: float | str = "auto",
+        formula: str | None = None,
         missing: str = "raise",
         random_state: Any = 0,
     ) -> None:
@@ -90,6 +91,7 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         self.refine = refine
         self.max_iter = max_iter
         self.tol = tol
+        self.formula = formula
         self.missing = missing
         self.random_state = random_state
 
@@ -118,7 +120,8 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         floats, and text and booleans as objects.
         """
         source, labels = self._open_fitted(X, offset), self.classes_
-        if self.missing == "drop":
+        has_offset = offset is not None or self._schema.raw.layout.offset is not None
+        if self.missing == "drop" or (self.missing == "keep" and has_offset):
             exact = labels.dtype.kind in "iuf" and np.abs(labels).max() <= 2**53
             labels = labels.astype(np.float64 if exact else object)
         function = partial(predict.likeliest_class, self._fit.theta, labels)

@@ -42,6 +42,7 @@ class MOMLasso(MOMRegressor):
         estimand: str = "auto",
         max_iter: int | str = "auto",
         tol: float | str = "auto",
+        formula: str | None = None,
         missing: str = "raise",
         random_state: Any = 0,
     ) -> None:
@@ -57,5 +58,6 @@ class MOMLasso(MOMRegressor):
         self.estimand = estimand
         self.max_iter = max_iter
         self.tol = tol
+        self.formula = formula
         self.missing = missing
         self.random_state = random_state

@@ -11,6 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dask_mom._design.formula import Formula, read_formula
+from dask_mom._design.learn import DesignLearner, describe_undefined
 from dask_mom._engine.once import reduce_source
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError, DataWarning, FitWarning
@@ -25,8 +27,10 @@ from dask_mom._fit.fit import JudgeLearner, Settings, fit_table
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
 from dask_mom._inference.sandwich import errors_from_sample
+from dask_mom._io.source import Source
 from dask_mom._judge.judge import Judge
 from dask_mom._schema.degenerate import describe_degenerate
+from dask_mom._schema.learn import Designer
 from dask_mom._schema.sample import Sample
 from dask_mom._screening.linear import LinearJudge
 from dask_mom._screening.profile import profile
@@ -39,6 +43,8 @@ class NotConvergedWarning(FitWarning, ConvergenceWarning):
 class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     _losses: Mapping[str, type[Family]]
     _learner: JudgeLearner
+    _missing_rules = ("raise", "drop", "keep")
+    formula: str | None
 
     def fit(
         self,
@@ -74,7 +80,28 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
             return self._fit_table(table, settings)
 
     def _settings(self) -> Settings:
+        self._formula()
         return resolve(self.get_params(), self._losses, self._learner)
+
+    def _formula(self) -> Formula | None:
+        if not isinstance(self.formula, str | None):
+            raise ValueError(f"formula must be a string or None, not {self.formula!r}.")
+        return None if self.formula is None else read_formula(self.formula)
+
+    def _designer(self) -> Designer | None:
+        return DesignLearner(self.formula) if self.formula or self.missing == "keep" else None
+
+    def _open_new(
+        self, X: Any, y: Any, sample_weight: Any, features: Features, offset: Any
+    ) -> Source:
+        if (formula := self._formula()) is None:
+            return self._open(X, y, sample_weight, features, offset=offset)
+        if features is not None:
+            raise ValueError("The formula names the columns, so leave out features.")
+        options = {"offset": offset, "levels": formula.levels, "width": formula.width}
+        source = self._open(X, y, sample_weight, formula.columns, **options)
+        formula.check(source.layout)
+        return source
 
     def _scanned(
         self,
@@ -85,7 +112,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         offset: Any,
         settings: Settings,
     ) -> AbstractContextManager[ScannedTable]:
-        source = self._open(X, y, sample_weight, features, offset=offset)
+        source = self._open_new(X, y, sample_weight, features, offset)
         if settings.rounds and settings.rounds.n_blocks == "chunks" and source.in_memory:
             raise ValueError(
                 "n_blocks='chunks' needs stored chunks, and data in memory has none. Pass a Dask "
@@ -101,6 +128,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         self._adopt(fit, settings, alpha)
         self._adopt_judge(table.sample, judge, settings)
         notes += describe_far_values(table.sample, judge) if settings.refine else []
+        notes += describe_undefined(table.sample)
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=3)
         self._warn(fit)
@@ -119,7 +147,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
 
     def _adopt_judge(self, sample: Sample, judge: Judge, settings: Settings) -> None:
         """What `screen` and `summary` need, once the fit is adopted."""
-        fit, usual = self._fit, profile(sample, judge.kept(sample.rows))
+        fit, usual = self._fit, profile(sample.of_cells, judge.kept(sample.rows))
         self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, usual)
         self._errors = errors_from_sample(sample, fit, penalised=self.alpha_ > 0)
 
@@ -139,8 +167,8 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
 
     def _agreement(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Agreement:
         check_is_fitted(self)
-        source = self._open(X, y, sample_weight, like=self._schema.layout, offset=offset)
-        scorer = Scorer(self._schema, self._judge.family, self._fit.theta, self.missing)
+        source = self._open(X, y, sample_weight, like=self._schema.raw.layout, offset=offset)
+        scorer = Scorer(self._applied_schema(), self._judge.family, self._fit.theta, self.missing)
         found = reduce_source(source, scorer.measure, Agreement.join, "score")  # type: ignore[misc]
         if found is None:
             raise DataError("There are no rows to score.")
@@ -149,5 +177,5 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags

@@ -53,8 +53,12 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         The most rounds, or the most refining passes where no rounds run over all the data.
     tol : float or "auto"
         The stopping tolerance of the same stage.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN, null or infinity.
+    formula : str, optional
+        The model's terms, such as ``"log(area) + bs(age, df=5) + region:size + C(zip)"``, in the
+        notation of Wilkinson and Rogers (1973). It chooses the columns, and is never run as Python.
+    missing : {"raise", "drop", "keep"}
+        What to do with rows that hold NaN, null or infinity. Under "keep" a missing number takes
+        its column's median and a coefficient "column=missing", and a string takes that level.
     random_state : int, NumPy generator or None
 
     Attributes
@@ -102,6 +106,7 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         estimand: str = "auto",
         max_iter: int | str = "auto",
         tol: float | str = "auto",
+        formula: str | None = None,
         missing: str = "raise",
         random_state: Any = 0,
     ) -> None:
@@ -119,6 +124,7 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         self.estimand = estimand
         self.max_iter = max_iter
         self.tol = tol
+        self.formula = formula
         self.missing = missing
         self.random_state = random_state
 

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from dask_mom._design.learn import admitting_gaps
 from dask_mom._engine.once import reduce_source
 from dask_mom._estimators import parameters
 from dask_mom._findings.baseline import Baseline
@@ -27,6 +28,7 @@ from dask_mom._io.table import Table
 from dask_mom._schema.chunk import Layout
 from dask_mom._screening.files import join, summary_frame, tally_chunk
 from dask_mom._screening.judge import column_names
+from dask_mom._screening.linear import LinearJudge
 from dask_mom._screening.screener import COLUMNS, RESERVED, Screener
 
 
@@ -193,7 +195,13 @@ class ScreeningMixin:
         # A linear model has no effect for a new level, which is worth saying in any column.
         baseline = None if hasattr(self, "coef_") else self._baseline
         renewed = frozenset(baseline.renewed if baseline else ())
-        return Screener(self._judge, float(threshold), self.missing, id_column, renewed), source
+        judge = self._judge
+        if self.missing == "keep" and isinstance(
+            judge, LinearJudge
+        ):  # the fit may have had no gaps
+            schema = admitting_gaps(judge.judge.schema)
+            judge = replace(judge, judge=replace(judge.judge, schema=schema))
+        return Screener(judge, float(threshold), self.missing, id_column, renewed), source
 
 
 def _target(layout: Layout, X: Any, y: Any) -> Any:

@@ -19,6 +19,7 @@ from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
+from dask_mom._schema.chunk import Layout
 from dask_mom._tuning import scores
 from dask_mom._tuning.candidates import fit_candidates
 from dask_mom._tuning.folding import Folding
@@ -112,12 +113,14 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         models = [clone(self.estimator).set_params(**deepcopy(params)) for params in grid]
         settings = [model._settings() for model in models]
         losses, n_passes = np.empty((folding.n_folds, len(grid))), 0
+        layouts: dict[int, Layout] = {}
         for group in (groups := _sharing_a_scan(models)):
             first, chosen = models[group[0]], [settings[i] for i in group]
             strictest = max(chosen, key=lambda s: bool(s.rounds and s.rounds.n_blocks == "chunks"))
             with first._scanned(X, y, sample_weight, features, offset, strictest) as table:
                 _check_size(table, folding.n_folds, n_blocks)
                 first._check_table(table)
+                layouts |= dict.fromkeys(group, table.schema.raw.layout)
                 judge, loss = chosen[0].judge(table.sample), first._test_loss(settings)
                 thetas = fit_candidates(table, table.sample, judge, chosen, folding)
                 test = scores.Test(thetas, folding, loss, _same_weights(models))
@@ -132,7 +135,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.refit and len(groups) > 1:
             models[best].fit(X, y, sample_weight, features=features, offset=offset)
             n_passes += models[best].n_passes_
-        self._record(grid, losses, models[best], table)
+        self._record(grid, losses, models[best], layouts[best])
         self.n_test_blocks_, self.n_passes_ = n_blocks, int(n_passes)
         return self
 
@@ -165,7 +168,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         return folding, parameters.count_or_auto("n_test_blocks", self.n_test_blocks)
 
     def _record(
-        self, grid: list[dict[str, Any]], losses: np.ndarray, best: Any, table: ScannedTable
+        self, grid: list[dict[str, Any]], losses: np.ndarray, best: Any, layout: Layout
     ) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
@@ -173,7 +176,6 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         self.best_index_, self.n_splits_ = int(_order(losses)[0]), len(losses)
         self.best_params_ = grid[self.best_index_]
         self.best_score_ = float(self.cv_results_["median_test_score"][self.best_index_])
-        layout = table.schema.layout
         self.n_features_in_ = len(layout.features)
         if layout.named:
             self.feature_names_in_ = np.array(layout.features, dtype=object)
@@ -190,7 +192,7 @@ def _sharing_a_scan(models: Sequence[Any]) -> list[list[int]]:
     """The candidates, grouped by the parameters that change what a scan finds."""
     groups = defaultdict(list)
     for i, model in enumerate(models):
-        groups[model.fit_intercept, model.missing, _class_weight(model)].append(i)
+        groups[model.fit_intercept, model.missing, model.formula, _class_weight(model)].append(i)
     return list(groups.values())
 
 

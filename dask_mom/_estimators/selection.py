@@ -71,13 +71,13 @@ class SelectionMixin(MOMEstimator):
             raise ValueError("sample_weight changes no row's vote; it is for along_fit=True alone.")
 
         source = self._open(
-            X, y, sample_weight, like=self._schema.layout, keep_index=True, offset=offset
+            X, y, sample_weight, like=self._schema.raw.layout, keep_index=True, offset=offset
         )
         settings = self._settings()
         counter: Any = FixedCounter.of(self._fit, settings.family, n_rounds, band, settings.seed)
         if along_fit:
             counter = self._replay(source, settings)
-        task = partial(count_chunk, counter, self._schema, self.missing)
+        task = partial(count_chunk, counter, self._applied_schema(), self.missing)
         dtype = np.int64 if self.missing == "raise" else np.float64
         return map_column(source, task, dtype=dtype, name="selection_count")
 

@@ -39,10 +39,10 @@ class StreamingModel(LinearModel):
         options = self._stream_options(settings)
         stream = self._stream_so_far(classes)
         if stream.schema is None:
-            source = self._open(X, y, sample_weight, features, offset=offset)
+            source = self._open_new(X, y, sample_weight, features, offset)
         else:
-            source = self._open(X, y, sample_weight, like=stream.schema.layout, offset=offset)
-            if offset is not None and stream.schema.layout.offset is None:
+            source = self._open(X, y, sample_weight, like=stream.schema.raw.layout, offset=offset)
+            if offset is not None and stream.schema.raw.layout.offset is None:
                 raise ValueError("The earlier rows had no offset, so this batch cannot have one.")
         with single_threaded_blas():
             after = streams.advance(stream, source, options)
@@ -63,7 +63,11 @@ class StreamingModel(LinearModel):
         if settings.rounds and settings.rounds.n_blocks == "chunks":
             raise ValueError("partial_fit judges whole batches by itself; drop n_blocks='chunks'.")
         return streams.Options(
-            settings, self.missing, self.get_params()["fit_intercept"], class_weight
+            settings,
+            self.missing,
+            self.get_params()["fit_intercept"],
+            class_weight,
+            self._designer(),
         )
 
     def _stream_so_far(self, classes: Any) -> streams.Stream:

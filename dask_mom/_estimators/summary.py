@@ -21,6 +21,7 @@ from dask_mom._schema.limits import MAX_HESSIAN
 
 class SummaryMixin:
     _judge: Any
+    _applied_schema: Any
     _fit: Fit
     _errors: Errors  # from the fit's sample
     _classical: Family  # of the non-robust fit
@@ -57,7 +58,7 @@ class SummaryMixin:
             raise ValueError(f"level must lie between 0 and 1, got {level!r}.")
         if X is None and not (y is None and sample_weight is None and offset is None):
             raise ValueError("summary needs X as well as y, or no data at all.")
-        fit, schema, errors = self._fit, self._judge.schema, self._errors
+        fit, schema, errors = self._fit, self._applied_schema(), self._errors
         n_rows, n_set_aside, classical, notes = self.n_rows_, fit.n_set_aside, None, []
         if X is not None and (fit.theta.size > MAX_HESSIAN or n_rows < len(fit.theta)):
             notes.append("The table is too wide for a non-robust fit to compare with.")

@@ -94,7 +94,7 @@ def learn_baseline(table: ScannedTable) -> Baseline:
     labels = {name: [file.labels[name] for file in files] for name in files[0].labels}
     new_levels = {name: _new_levels(counts) for name, counts in labels.items()}
     rates = {name: _median(shares) for name, shares in new_levels.items()}
-    found = roles.recognise(table.sample, table.tally, columns, rates)
+    found = roles.recognise(table.sample.of_cells, table.tally, columns, rates)
     watched = [name for name in labels if found.get(name) not in roles.UNSCORED]
     all_kept = observer.whole is None and len(files) != observer.max_files
     return Baseline(

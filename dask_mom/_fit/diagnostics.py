@@ -40,7 +40,7 @@ def diagnose(problem: Problem, fit: Fit) -> Iterator[str]:
             f"The fit set aside {fit.n_set_aside / sample.n_rows:.0%} of the rows, so it may "
             "describe only a part of the table. Look at them with screen."
         )
-    elif groups := list(_Groups(sample, fit.weighting.judge, aside).lost()):
+    elif groups := list(_Groups(sample.of_cells, fit.weighting.judge, aside).lost()):
         more = f"; and {len(groups) - _NAMED:,} more" * (len(groups) > _NAMED)
         yield (
             f"The fit set aside most of {'; of '.join(groups[:_NAMED])}{more}. If those rows are "
@@ -54,8 +54,9 @@ def diagnose(problem: Problem, fit: Fit) -> Iterator[str]:
 def describe_far_values(sample: Sample, judge: Judge) -> list[str]:
     """A sentence on the columns of which a sizeable far end was taken for errors."""
     rows, cells = sample.rows, judge.cells
-    far = np.flatnonzero(cells.reach(rows.numeric, cells.edge) > 1)
+    far = np.flatnonzero(cells.reach(rows.raw.numeric, cells.edge) > 1)
     far = far[~judge.kept(rows.take(far))]
+    rows = rows.raw
     x = rows.numeric[far]
     columns = cells.worst(x, cells.edge)[1]
     gaps = cells.gaps(x, columns)

@@ -53,7 +53,7 @@ class Settings:
         emit("start")
         if np.median(np.abs(sample.rows.target)) > _LARGEST:
             raise DataError(f"Most targets exceed {_LARGEST:g}, too large to square. Rescale them.")
-        return self.learner(sample, self.seed, list(handed))
+        return self.learner(sample.defined(), self.seed, list(handed))
 
     def problem(self, data: Data, sample: Sample, judge: Judge, alpha: float) -> Problem:
         penalty = ElasticNet.of(alpha, self.l1_ratio, self.units(data.schema))

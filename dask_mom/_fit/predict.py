@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_mom._engine.notify import warn_user
+from dask_mom._errors import DataError
 from dask_mom._families import Family, probabilities
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
@@ -21,11 +22,35 @@ _NAMED_LEVELS = 3
 
 def complete_rows(chunk: Chunk, schema: Schema, missing: str) -> np.ndarray:
     """The mask of rows that a fitted model can take. Warns of levels that it does not know."""
-    present = usable(chunk)
+    present = usable(chunk, gaps=missing == "keep")
     if missing == "raise" and not present.all():
-        raise missing_error(count_missing(chunk, schema.layout), chunk.source)
-    warn_of_new_levels(chunk, schema)
+        raise missing_error(count_missing(chunk, schema.raw.layout), chunk.source)
+    warn_of_new_levels(chunk, schema.raw)
     return present
+
+
+def predictable(
+    chunk: Chunk, present: np.ndarray, schema: Schema, missing: str
+) -> tuple[Rows, np.ndarray]:
+    """The rows that get a prediction, and their mask. An undefined term counts as missing."""
+    rows = encode(chunk if present.all() else chunk.take(np.flatnonzero(present)), schema)
+    if schema.design is None or rows.undefined is None:
+        return rows, present
+    defined = rows.undefined < 0
+    first = np.flatnonzero(present)[defined.argmin()]
+    name = schema.design.culprit(int(rows.undefined[defined.argmin()]))[0]
+    if missing == "raise":
+        raise DataError(
+            f"The term {name!r} is undefined in row {chunk.first_row + first:,} of {chunk.source}. "
+            "Set missing='drop' to leave such rows out."
+        )
+    fate = "take its usual value" if missing == "keep" else "are left out"
+    warn_user(f"The term {name!r} is undefined in some rows, which {fate}.")
+    if missing == "keep":
+        return rows, present
+    left = present.copy()
+    left[present] = defined
+    return rows.take(defined), left
 
 
 def warn_of_new_levels(chunk: Chunk, schema: Schema) -> None:
@@ -46,10 +71,10 @@ def per_row(
     function: Callable[[Rows], np.ndarray], schema: Schema, missing: str, chunk: Chunk
 ) -> np.ndarray:
     """`function` of the chunk's rows, with a null for each row that has a missing value."""
-    present = complete_rows(chunk, schema, missing)
+    rows, present = predictable(chunk, complete_rows(chunk, schema, missing), schema, missing)
+    values = function(rows)
     if present.all():
-        return function(encode(chunk, schema))
-    values = function(encode(chunk.take(np.flatnonzero(present)), schema))
+        return values
     shape = (len(chunk), *values.shape[1:])
     out = np.full(shape, np.nan) if values.dtype.kind == "f" else np.full(shape, None, dtype=object)
     out[present] = values
@@ -107,10 +132,11 @@ class Scorer:
 
     def measure(self, chunk: Chunk, place: tuple[int, int]) -> Agreement | None:
         chunk = counted_rows(chunk, complete_rows(chunk, self.schema, self.missing))
-        if not len(chunk):
+        rows, present = predictable(chunk, np.ones(len(chunk), bool), self.schema, self.missing)
+        if not len(rows):
             return None
-        rows = encode(chunk, self.schema)
-        y, weights = rows.target, np.ones(len(chunk)) if chunk.weights is None else chunk.weights
+        y = rows.target
+        weights = np.ones(len(y)) if chunk.weights is None else chunk.weights[present]
         errors = self.family.error(y, rows.predict(self.theta))
         mean = y[0] + np.average(y - y[0], weights=weights)  # exact for a constant target
         return Agreement(weights.sum(), mean, weights @ (y - mean) ** 2, weights @ errors)

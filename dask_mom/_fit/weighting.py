@@ -32,7 +32,7 @@ class Weighting:
         eta = rows.predict(judge.theta)
         kept &= judge.target.score(rows, eta, Doubt()) <= _BULK
         # Where errors reach up to a column's limit, some of them lie inside it.
-        reach = judge.cells.reach(rows.numeric, judge.cells.limit)
+        reach = judge.cells.reach(rows.raw.numeric, judge.cells.limit)
         weights = np.where(kept, np.where(reach > 1, 1.0, np.maximum(2.5 * reach, 1.0) ** -2), 0.0)
         if isinstance(family, Biweight):
             stretch = judge.target.scales(rows, eta) / judge.target.scale

@@ -60,6 +60,7 @@ class Delivered:
         self._kinds: dict[str, Kind] = dict.fromkeys(layout.features, "number")
         self._kinds |= dict.fromkeys(layout.timestamps, "time")
         self._kinds |= dict.fromkeys(layout.coded, "text")
+        self._kinds |= dict.fromkeys(layout.numbered, "levels")
         if target is not None:
             self._kinds[target] = "levels" if classes else "number"
         if isinstance(offset, str):

@@ -49,7 +49,10 @@ def plan_matrix(shape: tuple[Any, ...], request: Request) -> tuple[Layout, Matri
             f"The model reads levels from column {like.coded[0]!r}, so it needs a data frame or a "
             "table, not an array."
         )
-    layout = like or Layout(tuple(chosen), named=chosen != names, target=request.target)
+    if request.levels:
+        raise DataError("C() in a formula needs a data frame or a table, not an array.")
+    named, target = chosen != names, request.target
+    layout = like or Layout(tuple(chosen), named=named, target=target, width=request.width)
     features = None if chosen == names else np.array([int(name[1:]) for name in chosen])
     roles = {role: int(name[1:]) for role, name in request.roles.items()}
     id_column = None if request.id_column is None else int(request.id_column[1:])

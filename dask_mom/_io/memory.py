@@ -23,6 +23,7 @@ def open_array(X: Any, sides: Sides, request: Request) -> Source:
     if is_sparse(X) or X.dtype.kind not in "iub":  # integers are converted a part at a time
         X = as_matrix(X)
     width = X.nnz // max(X.shape[0], 1) if is_sparse(X) else X.shape[1]
+    width += layout.width
     edges = _edges(X.shape[0], width)
     whole = len(edges) == 2  # slicing would copy a sparse matrix
 
@@ -39,7 +40,7 @@ def open_frame(X: Any, sides: Sides, request: Request) -> Source:
     layout, plan = plan_frame(X, request)
     X = X.copy(deep=False)
     X.columns = column_names(X)[0]
-    edges = _edges(len(X), len(layout.features))
+    edges = _edges(len(X), layout.row_size)
 
     def read(start: int, stop: int, source: str) -> Chunk:
         return frame_chunk(X.iloc[start:stop], plan, source, start)

@@ -29,12 +29,14 @@ def open_source(
     id_column: str | None = None,
     offset: Any = None,
     cluster: Any = None,
+    **of_formula: Any,
 ) -> Source:
     """Any supported input as parts that give chunks.
 
     `y`, `sample_weight`, `offset` and `cluster` are values, or names of columns of `X`; an offset
     of 0 is none. With `classes` the target holds labels. `like` is a fitted model's layout: its
     columns are matched by name and read as they were at the fit, and all others are ignored.
+    A formula gives the `levels` and `width` of a `Request`.
 
     Lazy input is not computed, unless it has unknown sizes and must be paired with an unrelated
     `y`: then its rows are counted first.
@@ -47,7 +49,7 @@ def open_source(
         for role, value in given.items()
         if value is not None and role not in names
     }
-    roles: dict[str, Any] = {ROLES[role]: name for role, name in names.items()}
+    roles: dict[str, Any] = {ROLES[role]: name for role, name in names.items()} | of_formula
     request = Request(
         features, id_column=id_column, classes=classes, like=like, keep_index=keep_index, **roles
     )

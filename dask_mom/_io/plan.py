@@ -40,6 +40,8 @@ class Request:
     keep_index: bool = False
     offset: str | None = None
     cluster: str | None = None
+    levels: tuple[int, ...] = ()  # the places of the features that hold levels whatever their type
+    width: int = 0  # as in `Layout`
 
     @property
     def roles(self) -> dict[str, str]:
@@ -63,9 +65,8 @@ class Request:
         if self.like is None:
             return self
         own = dict(zip(self.like.features, chosen, strict=True))
-        coded, times = (
-            tuple(map(own.__getitem__, n)) for n in (self.like.coded, self.like.timestamps)
-        )
+        text = [name for name in self.like.coded if name not in self.like.numbered]
+        coded, times = (tuple(map(own.__getitem__, n)) for n in (text, self.like.timestamps))
         like = replace(self.like, features=tuple(chosen), coded=coded, timestamps=times)
         return replace(self, like=like)
 
@@ -231,12 +232,16 @@ def make_plan(
                 f"Column {name!r} holds neither numbers, times nor text. Convert it, or leave it "
                 "out by naming the features."
             )
+    declared = [chosen[place] for place in request.levels]
+    kinds, stored = {**kinds, **dict.fromkeys(declared, "levels")}, kinds
     layout = request.like or Layout(
         features=tuple(chosen),
         coded=tuple(name for name in chosen if kinds[name] in ("text", "levels")),
         timestamps=tuple(name for name in chosen if kinds[name] == "time"),
         named=named or request.features is not None,
         target=request.target,
+        numbered=tuple(name for name in declared if stored[name] not in ("text", "levels")),
+        width=request.width,
     )
     own = dict(zip(layout.features, chosen, strict=True))
     _refuse_changed_times(layout, own, kinds)

@@ -165,7 +165,7 @@ class Table:
         types = storage.types(needed, request.reading(chosen))
         kinds = {name: kind_of(dtype) for name, dtype in types.items()}
         layout, plan = make_plan(chosen, kinds, named, request)
-        units = storage.units(types, plan.numeric, chunk_rows(len(chosen))) or [_NoRows(types)]
+        units = storage.units(types, plan.numeric, chunk_rows(layout.row_size)) or [_NoRows(types)]
         id_type = None if plan.id_column is None else types[plan.id_column]
         parts = [
             _Reader(unit, plan, start, id_type)

@@ -95,7 +95,7 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
 
     `predictors` and `groupings` are what the target adds to the evidence: see `RealGroups`.
     """
-    rows, expansion = sample.rows, float(sample.expansion.max())
+    rows, expansion = sample.rows.raw, float(sample.expansion.max())
     centre, spread, p = rows.schema.centre, rows.schema.spread, rows.schema.n_numeric
     owners, columns, gaps = off_centre(rows.numeric, centre)
     sides, sizes = columns + p * (gaps > 0), np.abs(gaps) / spread[columns]
@@ -143,8 +143,11 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
 def measure(cells: Cells, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The prediction, and the reach towards the limits: for dense rows, in one sweep."""
     schema, p = rows.schema, rows.schema.n_numeric
-    if theta.ndim > 1 or not is_dense(rows.numeric):
-        return rows.predict(theta), cells.reach(rows.numeric, cells.limit)
+    if theta.ndim > 1 or not is_dense(rows.numeric) or rows.has_terms:
+        eta, reach = rows.predict(theta), cells.reach(rows.raw.numeric, cells.limit)
+        if rows.undefined is not None:
+            eta[rows.undefined >= 0], reach[rows.undefined >= 0] = np.nan, np.inf
+        return eta, reach
     slopes, box = theta[:p] / schema.spread, cells.box(cells.limit)
     eta, reach = kernels.product_and_reach(strided(rows.numeric), schema.shift, slopes, box)
     return rows.completed(eta, theta), reach

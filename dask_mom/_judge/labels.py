@@ -48,6 +48,8 @@ class Labels:
             rows.target.astype(np.intp),
             np.broadcast_to(self.offsets, self.allowance.shape),
         )
+        if np.ndim(doubt.gaps):  # MacKay's (1992) moderation of uncertain log-odds
+            eta = eta / np.sqrt(1 + np.pi / 8 * doubt.gaps**2)
         shift = offsets[1] - offsets[0] if eta.ndim == 1 else offsets
         loss = log_loss(rows.target, self.gain * eta + shift)
         if np.any(doubt.bend):
@@ -75,13 +77,13 @@ def judge_labels(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
     rows, schema = replace(sample.rows, weights=None), sample.rows.schema
     labels, k = rows.target.astype(np.intp), len(schema.classes or ())
     cells = learn_cells(sample, 1.0 * (labels[:, None] == np.arange(1, min(k, 20))), [labels])
-    suspect, wrong = (cells.reach(rows.numeric, box) > 1 for box in (cells.edge, cells.limit))
+    suspect, wrong = (cells.reach(rows.raw.numeric, box) > 1 for box in (cells.edge, cells.limit))
     if len(np.unique(labels[~suspect])) < 2:
         suspect = wrong = np.zeros(len(rows), dtype=bool)
     shares = np.bincount(labels, sample.expansion, k) / sample.expansion.sum()
     target = Labels(np.inf, -np.log(np.clip(shares / min(_RARE, 0.5 / k), 1e-12, 1.0)))
     some, weights = rows.take(~wrong), (sample.expansion / sample.expansion.max())[~wrong]
-    known = np.full(schema.n_numeric, np.inf)
+    known = np.full(len(cells.centre), np.inf)
 
     def limit(theta: np.ndarray, eta: np.ndarray) -> tuple[float, np.ndarray]:
         """The most surprise that good labels have, and the rows within it."""

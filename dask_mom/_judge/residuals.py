@@ -47,7 +47,8 @@ class Residuals:
         if np.ndim(doubt.bend):
             bend = doubt.bend * ((self.span[0] <= rows.target) & (rows.target <= self.span[1]))
             residual -= np.clip(residual, np.minimum(-bend, 0), np.maximum(-bend, 0))
-        return residual / (self.spread.at(rows, eta) * np.sqrt(1 + doubt.error**2))
+        scales = self.spread.at(rows, eta) * np.sqrt(1 + doubt.error**2)
+        return residual / (np.hypot(scales, doubt.gaps) if np.ndim(doubt.gaps) else scales)
 
     def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
         residual = self.standardised(rows, eta, doubt)
@@ -85,7 +86,7 @@ def judge_numbers(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
     middle = float(np.median(y))
     unit = robust_scale(y - middle)
     cells = learn_cells(sample, ((y - middle) / unit)[:, None], [])
-    suspect, wrong = (cells.reach(rows.numeric, box) > 1 for box in (cells.edge, cells.limit))
+    suspect, wrong = (cells.reach(rows.raw.numeric, box) > 1 for box in (cells.edge, cells.limit))
     tie = _tie(y[: sample.n_uniform][~suspect[: sample.n_uniform]], y[~suspect])
     used = ~wrong & (y != tie)
     if used.sum() < 3:
@@ -96,7 +97,7 @@ def judge_numbers(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
     suspect &= suspect.mean() < 0.9
     floor = _least_scale(y[~suspect], tie)
     theta, eta, scale, fitted = fit_reference(some, suspect, floor, seed, handed)
-    known = rows.schema.spread * np.sqrt(_centred_squares(some, fitted) + 1)
+    known = cells.spread * np.sqrt(_centred_squares(some.raw, fitted) + 1)
     target = Residuals(learn_spread(some, eta, suspect, scale, floor), (CORE, CORE), tie, span)
     z = np.nan_to_num(
         target.standardised(some, eta, doubt_of(some, theta, cells, known)), nan=np.inf

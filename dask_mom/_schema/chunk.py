@@ -25,6 +25,13 @@ class Layout:
     named: bool = False  # whether the input had column names
     target: str | None = None  # the target's column name, where it has one
     offset: str | None = None  # the offset's column name; empty where it was given as values
+    numbered: tuple[str, ...] = ()  # the coded features that were stored as numbers
+    width: int = 0  # about how many numbers a formula makes of each row
+
+    @property
+    def row_size(self) -> int:
+        """What the readers choose a chunk's number of rows by."""
+        return len(self.features) + self.width
 
     @property
     def numeric(self) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ _NAMED = 8
 def describe_degenerate(sample: Sample, varied: np.ndarray, penalised: bool) -> list[str]:
     """A sentence each for the constant columns and for the collinear ones."""
     schema, notes = sample.rows.schema, []
+    if sample.rows.has_terms:  # the scan counted raw columns; a constant term shows as collinear
+        varied = np.ones(schema.n_numeric, dtype=bool)
     constant = np.flatnonzero(~varied & schema.fit_intercept)
     coded = zip(schema.layout.coded, schema.levels, strict=True)
     names = [schema.names[j] for j in constant] + [name for name, ls in coded if len(ls) < 2]

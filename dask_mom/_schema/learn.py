@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,8 @@ from dask_mom._schema.survey import Survey
 from dask_mom._schema.tally import Tally
 
 ClassWeight = Mapping[Any, float] | str | None
+#: From a sample of raw rows, their gaps by column, and a stream's earlier schema, to a schema.
+Designer = Callable[[Sample, Counter[str], Schema | None], Schema]
 _FEW_ROWS = 8  # too few to learn a column's effect from
 _ID_LEVELS = 20  # fewer levels than this are never taken for IDs
 
@@ -80,6 +82,7 @@ def learn(
     fit_intercept: bool,
     class_weight: ClassWeight,
     schema: Schema | None = None,
+    designer: Designer | None = None,
 ) -> tuple[Schema, Sample]:
     drawn, n_uniform, expansion = in_key_order(drawn, sampling, survey.tally)
     if schema is None:
@@ -93,7 +96,11 @@ def learn(
     offsets = np.cumsum([0, *(piece.n_rows for piece in survey.pieces)])
     positions = offsets[chunks] + drawn.origins[:, 2]
     rows, n_rows = sampled_rows(drawn.chunk, schema), survey.tally.n_rows
-    return schema, Sample(rows, n_uniform, expansion, chunks, positions, n_rows, drawn.chunk)
+    sample = Sample(rows, n_uniform, expansion, chunks, positions, n_rows, drawn.chunk)
+    if designer is not None and schema.design is None:
+        schema = designer(sample, survey.tally.gaps, None)
+        sample = replace(sample, rows=sampled_rows(drawn.chunk, schema))
+    return schema, sample
 
 
 def sampled_rows(chunk: Chunk, schema: Schema) -> Rows:

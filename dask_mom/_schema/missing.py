@@ -1,6 +1,7 @@
 """Missing values: NaN, infinity, and the code -1."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,17 @@ def usable(chunk: Chunk, *, finite: bool = False, gaps: bool = False) -> np.ndar
         if column is not None:
             present &= _present(column)
     return present
+
+
+def filled(x: Matrix, values: np.ndarray) -> tuple[Matrix, Any]:
+    """`x` with its column's value in each gap, and a sparse matrix that marks those, or None."""
+    if _all_finite(x):
+        return x, None
+    from scipy import sparse
+
+    places, x = _not_finite(x), x.copy(order="K") if is_dense(x) else x.copy()
+    x[places] = values[places[1]]
+    return x, sparse.csr_array((np.ones(len(places[0]), np.int8), places), shape=x.shape)
 
 
 def count_gaps(chunk: Chunk, layout: Layout, *, finite: bool = False) -> Counter[str]:

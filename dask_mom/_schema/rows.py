@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,24 @@ from dask_mom._schema.chunk import Chunk, Coded, Matrix, is_dense
 from dask_mom._schema.schema import Schema
 
 _TILE_VALUES = 2**17
-_DENSE_LEVELS = 48  # up to this many, a dense tile is faster than a sparse product
+DENSE_LEVELS = 48  # up to this many, a dense tile is faster than a sparse product
+
+
+class Origin(NamedTuple):
+    """The raw rows behind built ones."""
+
+    numeric: np.ndarray | None  # with gaps filled; None where the built columns are the same
+    slots: np.ndarray
+    offset: np.ndarray | None
+    gaps: Any  # (n, raw p) sparse, 1 where a number was missing; None if none was
+    undefined: np.ndarray | None  # (n,) a factor that has no value in the row, or -1
+
+    def take(self, rows: np.ndarray | slice) -> Origin:
+        picked: Any = (
+            None if part is None else part[:, rows] if part is self.slots else part[rows]
+            for part in self
+        )
+        return Origin(*picked)
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,33 @@ class Rows:
     start: int = 0  # how many usable rows come before it
     offset: np.ndarray | None = None  # (n,) the part of the prediction that is not fitted
     cluster: np.ndarray | None = None  # (n,) equal within a cluster
+    origin: Origin | None = None  # where the schema has a design
+
+    @property
+    def raw(self) -> Rows:
+        """The same rows as cells of the input's columns, which is what a judge looks at."""
+        if self.origin is None:
+            return self
+        numeric, slots, offset, *_ = self.origin
+        numeric = self.numeric if numeric is None else numeric
+        schema = self.schema.raw
+        return replace(
+            self, schema=schema, numeric=numeric, slots=slots, offset=offset, origin=None
+        )
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether a formula built the numeric columns, so that they are not those of `raw`."""
+        return self.origin is not None and self.origin.numeric is not None
+
+    @property
+    def undefined(self) -> np.ndarray | None:
+        return None if self.origin is None else self.origin.undefined
+
+    def with_cells(self, numeric: np.ndarray) -> Rows:
+        """The rows that other raw numbers would have given."""
+        raw, design = replace(self.raw, numeric=numeric), self.schema.design
+        return design.expand(raw, self.origin.gaps, self.schema) if design and self.origin else raw
 
     def __len__(self) -> int:
         return int(self.numeric.shape[0])
@@ -44,6 +88,7 @@ class Rows:
             weights=None if self.weights is None else self.weights[rows],
             offset=None if self.offset is None else self.offset[rows],
             cluster=None if self.cluster is None else self.cluster[rows],
+            origin=None if self.origin is None else self.origin.take(rows),
         )
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
@@ -132,7 +177,7 @@ class Rows:
         if w is not None and w.ndim == 3:
             return self._block_gram(w)
         w = np.ones(len(self)) if w is None else w
-        if self.schema.width - self.schema.n_numeric > _DENSE_LEVELS:
+        if self.schema.width - self.schema.n_numeric > DENSE_LEVELS:
             return self.sparse_gram(w).toarray()
         out = np.zeros((self.schema.width, self.schema.width))
         for span in self.spans():
@@ -202,6 +247,8 @@ class Rows:
 
 def encode(chunk: Chunk, schema: Schema, number: int = 0, start: int = 0) -> Rows:
     """`chunk` under `schema`. A new or missing level counts as the first one."""
+    if schema.design is not None:
+        return schema.design.encode(chunk, schema, number, start)
     slots = np.empty((len(chunk.coded), len(chunk)), dtype=np.int32)
     for out, column, numbers in zip(slots, chunk.coded, schema.slots, strict=True):
         out[:] = column.recode(numbers, -1)

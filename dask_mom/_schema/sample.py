@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,18 @@ class Sample:
     def complete(self) -> bool:
         """Whether it holds the whole table, so that a fit needs no further pass."""
         return len(self.rows) == self.n_rows
+
+    @property
+    def of_cells(self) -> Sample:
+        """The same sample of the input's own columns."""
+        return replace(self, rows=self.rows.raw)
+
+    def defined(self) -> Sample:
+        """Without the rows in which a term has no value."""
+        if self.rows.undefined is None:
+            return self
+        lost = self.rows.undefined >= 0
+        return self.without(lost, round(self.expansion[lost].sum()))
 
     def uniform(self, limit: int | None = None) -> Rows:
         """At most `limit` uniformly drawn rows."""

@@ -4,11 +4,30 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from dask_mom._schema.chunk import Label, Layout
 from dask_mom._stored import stored
+
+if TYPE_CHECKING:
+    from dask_mom._schema.chunk import Chunk
+    from dask_mom._schema.rows import Rows
+
+
+class Expansion(Protocol):
+    """Builds a schema's columns from raw ones."""
+
+    @property
+    def raw(self) -> Schema: ...
+
+    def encode(self, chunk: Chunk, schema: Schema, number: int, start: int) -> Rows: ...
+
+    def expand(self, raw: Rows, gaps: Any, schema: Schema) -> Rows: ...
+
+    def culprit(self, factor: int) -> tuple[str, int]:
+        """The name of an entry of `Rows.undefined`, and the raw column to blame."""
 
 
 @stored("schema")
@@ -20,6 +39,8 @@ class Schema:
     numeric feature; an indicator for every level but the first of each coded feature; and last the
     constant `one`, which is 0 without an intercept. `theta` has shape (width,), or (width, k) for
     k >= 3 classes or several models. The target keeps the user's units.
+
+    With a `design`, `layout` describes the columns that it builds, and `raw` those of the input.
     """
 
     layout: Layout
@@ -31,6 +52,11 @@ class Schema:
     fit_intercept: bool = True
     class_weights: np.ndarray | None = None  # multiplied into the rows' weights
     weight_scale: float = 1.0  # makes the weights' mean 1
+    design: Expansion | None = None
+
+    @property
+    def raw(self) -> Schema:
+        return self if self.design is None else self.design.raw
 
     @cached_property
     def shift(self) -> np.ndarray:
@@ -83,7 +109,7 @@ class Schema:
         """The name of each entry of `theta`, the intercept aside."""
         names = list(self.layout.numeric)
         for column, levels in zip(self.layout.coded, self.levels, strict=True):
-            names += [f"{column}={level}" for level in levels[1:]]
+            names += [str(level) if self.design else f"{column}={level}" for level in levels[1:]]
         return names
 
     @cached_property

@@ -28,7 +28,7 @@ class LinearJudge:
 
     @property
     def schema(self) -> Schema:
-        return self.judge.schema
+        return self.judge.schema.raw
 
     @property
     def threshold(self) -> float:
@@ -36,8 +36,8 @@ class LinearJudge:
 
     @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
     def assess(self, chunk: Chunk, threshold: float) -> Verdicts:
-        rows, cells = encode(chunk, self.schema), self.judge.cells
-        found, leverage = self.judge.scores(rows), cells.reach(rows.numeric, cells.spread)
+        rows, cells = encode(chunk, self.judge.schema), self.judge.cells
+        found, leverage = self.judge.scores(rows), cells.reach(rows.raw.numeric, cells.spread)
         reason = np.where(leverage > FAR, np.int8(codes.GOOD_LEVERAGE), np.int8(codes.OK))
         column = np.full(len(rows), codes.NO_COLUMN, dtype=np.int32)
         residual, weight = np.full(len(rows), np.nan), 1.0 * (found.score <= self.threshold)
@@ -46,8 +46,9 @@ class LinearJudge:
         if chunk.target is None:
             reason[flagged], column[flagged] = (
                 codes.FEATURE,
-                cells.worst(far.numeric, cells.limit)[1],
+                cells.worst(far.raw.numeric, cells.limit)[1],
             )
+            _blame_undefined(rows, reason, column)
             return Verdicts(found.score, reason, column, residual, leverage, weight)
         reason[self.judge.target.is_unusual(found.target)] = codes.HEAVY_TAIL
         if len(flagged):
@@ -58,6 +59,7 @@ class LinearJudge:
             on_target = column[flagged] == len(self.schema.layout.features)
             reason[flagged] = np.where(on_target, codes.TARGET, on_feature)
             self._blame_new_levels(chunk, reason, column)
+            _blame_undefined(rows, reason, column)
         eta = found.eta if self.theta is self.judge.theta else rows.predict(self.theta)
         if self.weighting is not None and self.weighting.bulk:
             weight = self.weighting.weights(rows, self.theta)
@@ -72,8 +74,8 @@ class LinearJudge:
         column = np.full(len(rows), len(self.schema.layout.features))
         if not self.schema.n_numeric:
             return column
-        farthest = cells.worst(rows.numeric, cells.spread)[1]
-        reach, oddest = cells.worst(rows.numeric, cells.edge)
+        farthest = cells.worst(rows.raw.numeric, cells.spread)[1]
+        reach, oddest = cells.worst(rows.raw.numeric, cells.edge)
         for candidate in (farthest, oddest):
             explained = judge.target.explains(rows, eta, judge.effects(rows, candidate))
             column = np.where(explained & (leverage > FAR), candidate, column)
@@ -83,5 +85,14 @@ class LinearJudge:
         """A level that the fit never saw is a likelier cause of a misfit than the target."""
         for feature, new in enumerate(codes.new_levels(chunk, self.schema)):
             if new.any():
-                blamed = new[chunk.coded[feature].codes] & (reason == codes.TARGET)
+                blamed = np.append(new, False)[chunk.coded[feature].codes] & (
+                    reason == codes.TARGET
+                )
                 reason[blamed], column[blamed] = codes.FEATURE, self.schema.n_numeric + feature
+
+
+def _blame_undefined(rows: Rows, reason: np.ndarray, column: np.ndarray) -> None:
+    if rows.schema.design is not None and rows.undefined is not None:
+        for factor in np.unique(rows.undefined[rows.undefined >= 0]):
+            own = (rows.undefined == factor) & (reason >= codes.TARGET)
+            reason[own], column[own] = codes.FEATURE, rows.schema.design.culprit(factor)[1]

@@ -47,14 +47,15 @@ def advance(stream: Stream, source: Source, options: Options) -> Stream:
         stream, restarted = refit_reservoir(stream, reservoir, options, new_class)
         if restarted:
             return stream  # the reservoir stands for this batch too
-    return _solved(_pooled(stream, source, number), options.settings)
+    return _solved(_pooled(stream, source, number, options.missing), options.settings)
 
 
-def _pooled(stream: Stream, source: Source, number: int) -> Stream:
+def _pooled(stream: Stream, source: Source, number: int, missing: str) -> Stream:
     assert stream.schema is not None
     assert stream.fit is not None
     assert stream.reservoir is not None
-    summary = reduce_source(source, partial(_summarise, stream.schema, stream.fit), stage="batch")
+    task = partial(_summarise, stream.schema, stream.fit, "keep" if missing == "keep" else "drop")
+    summary = reduce_source(source, task, stage="batch")
     assert summary is not None
     before, theta = stream.pool or Pool.of(summary * 0.0), stream.fit.theta
     pool = before.add(summary, range(number, number + 1), theta)
@@ -65,7 +66,7 @@ def _pooled(stream: Stream, source: Source, number: int) -> Stream:
 
 def _survey(stream: Stream, source: Source, options: Options) -> Survey | None:
     seed = np.random.SeedSequence([options.settings.seed, stream.n_batches]).generate_state(1)[0]
-    surveyor = surveyor_for(source.layout, int(seed))
+    surveyor = surveyor_for(source.layout, int(seed), options.missing == "keep")
     batch = reduce_source(source, surveyor.measure, surveyor.combine, "scan")
     if batch is not None and batch.tally.n_dropped and options.missing == "raise":
         raise missing_error(batch.tally.missing, "The batch")
@@ -77,9 +78,11 @@ def _survey(stream: Stream, source: Source, options: Options) -> Survey | None:
     return batch
 
 
-def _summarise(schema: Schema, fit: Fit, chunk: Chunk, place: tuple[int, int]) -> Quadratic | None:
+def _summarise(
+    schema: Schema, fit: Fit, missing: str, chunk: Chunk, place: tuple[int, int]
+) -> Quadratic | None:
     assert fit.weighting is not None
-    chunk = counted_rows(chunk, complete_rows(chunk, schema, "drop"))
+    chunk = counted_rows(chunk, complete_rows(chunk, schema, missing))
     return Quadratic.of(encode(chunk, schema), fit.weighting, fit.theta) if len(chunk) else None
 
 

@@ -8,16 +8,20 @@ from dask_mom._schema.schema import Schema
 def change_of_basis(old: Schema, new: Schema) -> np.ndarray:
     """The matrix T for which ``A_new = A_old @ T`` on rows whose levels `old` knows.
 
-    Without an intercept, the first levels must be the same.
+    Columns are matched by name, and a new one was 0. Without an intercept, or with a design, the
+    first levels must be the same.
     """
-    p, change = old.n_numeric, np.zeros((old.width, new.width))
-    change[range(p), range(p)] = old.spread / new.spread
-    change[-1, :p] = (old.shift - new.shift) / new.spread
+    places, change = {name: j for j, name in enumerate(new.names)}, np.zeros((old.width, new.width))
+    own = [places[name] for name in old.layout.numeric]
+    change[range(old.n_numeric), own] = old.spread / new.spread[own]
+    change[-1, own] = old.shift / new.spread[own]
+    change[-1, : new.n_numeric] -= new.shift / new.spread
     change[-1, -1] = 1.0
-    for levels, was, now in zip(old.levels, old.slots, new.slots, strict=True):
-        for level, slot in now.items():
-            if level in was:
-                change[was[level], slot] = 1.0
-            elif level == levels[0]:  # it was whatever the other levels left over
-                change[list(was.values()), slot], change[-1, slot] = -1.0, 1.0
+    for j, name in enumerate(old.names[old.n_numeric :], old.n_numeric):
+        if name in places:
+            change[j, places[name]] = 1.0
+    for column, levels, was in zip(old.layout.coded, old.levels, old.slots, strict=True):
+        slot = places.get(f"{column}={levels[0]}")
+        if slot is not None:  # it was whatever the other levels left over
+            change[list(was.values()), slot], change[-1, slot] = -1.0, 1.0
     return np.kron(change, np.eye(new.n_outputs))

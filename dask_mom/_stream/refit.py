@@ -31,9 +31,10 @@ def needs_refit(stream: Stream, reservoir: Reservoir, new_class: bool) -> bool:
         stream.earlier_theta is not None
     ):  # an ordinary fit stays the reference fit until it is outvoted
         return n_rows >= stream.earlier_rows
-    known = zip(reservoir.tally.levels, stream.schema.levels, strict=True)
+    known = zip(reservoir.tally.levels, stream.schema.raw.levels, strict=True)
     return (
         new_class
+        or not {f"{name}=missing" for name in reservoir.tally.gaps} <= set(stream.schema.names)
         or any(not set(levels).issuperset(seen) for seen, levels in known)
         or n_rows >= _GROWTH * stream.refitted_at
         or n_rows <= _FEW_ROWS_PER_COEFFICIENT * stream.schema.width
@@ -41,11 +42,15 @@ def needs_refit(stream: Stream, reservoir: Reservoir, new_class: bool) -> bool:
 
 
 def refit_reservoir(
-    stream: Stream, reservoir: Reservoir, options: Options, new_class: bool
+    stream: Stream, reservoir: Reservoir, options: Options, new_class: bool, afresh: bool = False
 ) -> tuple[Stream, bool]:
-    """Refit the reservoir. Also returns whether the pool had to start again."""
+    """Refit the reservoir. Also returns whether the pool had to start again.
+
+    A pool that goes on needs the knots that it was built with. Otherwise they are learnt `afresh`.
+    """
     known = reservoir.knowing(stream.classes or ())
-    schema = _schema(known, stream, options)
+    afresh |= new_class or (stream.earlier_theta is None and reservoir.complete)
+    schema = _schema(known, stream, options, afresh)
     trusted = known
     if stream.pool is not None and stream.fit is not None:
         trusted = known.without(stream.pool.outvoted(stream.fit.theta))
@@ -53,9 +58,11 @@ def refit_reservoir(
     fit, _, alpha = fit_table(OneChunk(sample.rows), sample, options.settings)
     assert fit.weighting is not None
     carried = None
-    if not new_class and (stream.earlier_theta is not None or not reservoir.complete):
+    if not afresh:
         own = Quadratic.of(sample.rows, fit.weighting, fit.theta, sample.expansion)
         carried = _carried(stream, schema, fit, own, options.settings)
+        if carried is None and schema.design is not None:
+            return refit_reservoir(stream, reservoir, options, new_class, afresh=True)
     pool, theta = carried or (_pool_of(known.sample(schema), known.batches(), fit), fit.theta)
     return replace(
         stream,
@@ -82,18 +89,21 @@ def _pool_of(sample: Sample, batches: np.ndarray, fit: Fit) -> Pool:
     return pool
 
 
-def _schema(reservoir: Reservoir, stream: Stream, options: Options) -> Schema:
+def _schema(reservoir: Reservoir, stream: Stream, options: Options, afresh: bool) -> Schema:
     if stream.schema is not None:  # levels that only an ordinary fit saw must not be lost
-        pairs = zip(reservoir.tally.levels, stream.schema.levels, strict=True)
+        pairs = zip(reservoir.tally.levels, stream.schema.raw.levels, strict=True)
         levels = tuple(seen | Counter(old) for seen, old in pairs)
         reservoir = replace(reservoir, tally=replace(reservoir.tally, levels=levels))
     schema = reservoir.schema(options.fit_intercept, options.class_weight)
     if stream.schema is not None and not options.fit_intercept:
-        firsts = zip(stream.schema.levels, schema.levels, strict=True)
+        firsts = zip(stream.schema.raw.levels, schema.levels, strict=True)
         same = tuple((old[0], *(x for x in new if x != old[0])) for old, new in firsts)
         schema = replace(schema, levels=same)
     if schema.classes is not None and len(schema.classes) < 2:
         raise DataError("The first batch has only one class. Pass classes= to name them all.")
+    if options.designer is not None:
+        earlier = None if afresh else stream.schema
+        schema = options.designer(reservoir.sample(schema), reservoir.tally.gaps, earlier)
     check_size(schema)
     return schema
 

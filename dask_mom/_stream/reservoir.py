@@ -18,10 +18,12 @@ from dask_mom._schema.tally import Tally
 _MIN_ROWS, _ROWS_PER_COLUMN = 4096, 40  # enough to tell good rows from bad; the pool is precise
 
 
-def surveyor_for(layout: Layout, seed: int) -> Surveyor:
-    columns = len(layout.numeric) + 25 * len(layout.coded)  # a guess at the levels to come
+def surveyor_for(layout: Layout, seed: int, gaps: bool = True) -> Surveyor:
+    columns = (
+        len(layout.numeric) + layout.width + 25 * len(layout.coded)
+    )  # a guess at the levels to come
     size = int(np.clip(_ROWS_PER_COLUMN * columns, _MIN_ROWS, MAX_ROWS))
-    return Surveyor(layout, Sampling(np.zeros(len(layout.numeric)), max_rows=size), seed)
+    return Surveyor(layout, Sampling(np.zeros(len(layout.numeric)), max_rows=size), seed, gaps)
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class Reservoir:
             np.zeros(m, int),
             np.arange(m),
             n_rows,
+            chunk,
         )
 
     def _ordered(self) -> tuple[Drawn, int, np.ndarray]:

@@ -11,7 +11,7 @@ from dask_mom._fit.fit import Settings
 from dask_mom._fit.problem import Fit
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.chunk import Label
-from dask_mom._schema.learn import ClassWeight
+from dask_mom._schema.learn import ClassWeight, Designer
 from dask_mom._schema.limits import MAX_HESSIAN
 from dask_mom._schema.schema import Schema
 from dask_mom._stream.pool import Pool
@@ -24,6 +24,7 @@ class Options:
     missing: str
     fit_intercept: bool
     class_weight: ClassWeight
+    designer: Designer | None = None
 
 
 @dataclass(frozen=True)
