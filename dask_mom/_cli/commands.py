@@ -37,6 +37,7 @@ def main() -> None:
 @options.data
 @click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 @options.output("The model file to write, as JSON.")
+@click.option("--cluster", metavar="COLUMN", help="Print standard errors clustered by this column.")
 def fit(**given: Any) -> Outcome:
     """Fit the model that the clean rows would give.
 

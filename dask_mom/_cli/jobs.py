@@ -30,8 +30,11 @@ def fit(given: Given) -> Outcome:
     arguments = models.prepare(model, table, files, given)
     with running(given), models.suggesting_task(files, given):
         model.fit(table, **arguments)
-        summary = model.summary()
         save(model, given["output"], storage_options=files.storage_options)
+        if given["cluster"] is None:
+            summary = model.summary()
+        else:
+            summary = model.summary(table, None, given["weights"], cluster=given["cluster"])
     lines = [*str(summary).split("\n"), "", models.fit_line(model), wrote(files)]
     return Outcome(files.written | models.model_facts(model), lines)
 

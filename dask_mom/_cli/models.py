@@ -55,7 +55,13 @@ def _task(given: Mapping[str, Any]) -> str:
 def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of the model's `fit`, once the table is known to have their columns."""
     known = [*table.columns, *table._hidden]
-    roles = [given["target"], given["weights"], given["offset"], given.get("id")]
+    roles = [
+        given["target"],
+        given["weights"],
+        given["offset"],
+        given.get("id"),
+        given.get("cluster"),
+    ]
     excluded = spelled(given["exclude"] or [], known)
     features = given["features"] and spelled(given["features"], known)
     asked = [*spelled([name for name in roles if name is not None], known), *excluded]
@@ -67,7 +73,7 @@ def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) ->
             )
     elif features is not None:
         features = [name for name in features if name not in excluded]
-    elif excluded or given.get("id") is not None:
+    elif excluded or any(given.get(name) is not None for name in ("id", "cluster")):
         features = [name for name in table.columns if name not in asked]
     if isinstance(weights := given["class_weight"], dict):
         dtype = _target_type(files, given)

@@ -132,6 +132,7 @@ def _write(chunk: Chunk, path: Path) -> CachedChunk:
         target=_contiguous(chunk.target),
         weights=_contiguous(chunk.weights),
         offset=_contiguous(chunk.offset),
+        cluster=_contiguous(chunk.cluster),
     )
     buffers: list[pickle.PickleBuffer] = []
     shell = pickle.dumps(packed, protocol=5, buffer_callback=buffers.append)
