@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dask_mom._design.formula import Factor, Formula, evaluate, read_formula
-from dask_mom._schema.chunk import Chunk, Coded, Label, Layout, Matrix, is_dense
+from dask_mom._schema.chunk import Chunk, Label, Layout, Matrix, is_dense
 from dask_mom._schema.missing import filled
 from dask_mom._schema.rows import DENSE_LEVELS, Origin, Rows, encode
 from dask_mom._schema.schema import Schema
@@ -41,12 +41,9 @@ class Design:
         return self.expand(raw, gaps, schema)
 
     def without_gaps(self, chunk: Chunk, number: int = 0, start: int = 0) -> tuple[Rows, Any]:
-        """The raw rows with each gap at its column's centre, and where the numeric gaps were."""
-        numeric, gaps = filled(chunk.numeric, self.raw.centre)
-        coded = tuple(
-            Coded(c.codes % (len(c.labels) + 1), (*c.labels, MISSING)) for c in chunk.coded
-        )
-        rows = encode(replace(chunk, numeric=numeric, coded=coded), self.raw, number, start)
+        """The raw rows with each gap at its column's centre or a level of its own, and the gaps."""
+        chunk, gaps = filled(chunk, self.raw.centre, MISSING)
+        rows = encode(chunk, self.raw, number, start)
         return rows.densified() if self.formula else rows, gaps
 
     @np.errstate(all="ignore")

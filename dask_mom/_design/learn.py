@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,7 @@ def _continuing(design: Design, earlier: Schema) -> Design:
 
 
 @np.errstate(all="ignore")
-def _with_bases(design: Design, sample: Sample, gaps: object) -> Design:
+def _with_bases(design: Design, sample: Sample, gaps: Any) -> Design:
     """Each basis learns from the uniform rows in which its own cells are there, and not wrong."""
     rows, n = sample.rows, sample.n_uniform
     values, undefined = design.arguments(rows)
@@ -110,7 +111,7 @@ def _with_bases(design: Design, sample: Sample, gaps: object) -> Design:
         return design
     ordinary, bases = _ordinary_cells(sample)[:n], []
     if gaps is not None:
-        ordinary &= gaps[:n].toarray() == 0  # type: ignore[index]
+        ordinary &= gaps[:n, : rows.schema.n_numeric].toarray() == 0
     for factor, own in values.items():
         if factor.basis:
             used = ordinary[:, design.inputs(factor)].all(axis=1) & (undefined < 0)

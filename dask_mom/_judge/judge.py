@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dask_mom._judge.cells import Cells, measure
+from dask_mom._judge.effects import bend, effects, left_open
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 
@@ -96,12 +97,7 @@ class Judge:
 
     def effects(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
         """What each row's cell in its entry of `columns` adds to the reference's prediction."""
-        if rows.has_terms:
-            usual = rows.raw.numeric.astype(np.float64)
-            usual[np.arange(len(rows)), columns] = self.cells.centre[columns]
-            return _change(rows, usual, self.theta)
-        sizes = self.cells.gaps(rows.numeric, columns) / self.schema.spread[columns]
-        return (self.theta[columns].T * sizes).T
+        return effects(rows, self.theta, self.cells, columns)
 
     def _scores(self, rows: Rows, eta: np.ndarray, reach: np.ndarray) -> Scores:
         own = self.target.score(rows, eta, doubt_of(rows, self.theta, self.cells, self.known))
@@ -109,8 +105,8 @@ class Judge:
         wrong = reach > 1
         if self.vouches and len(fitting := np.flatnonzero(wrong & (own <= self.threshold))):
             far = rows.take(fitting)
-            effects = self.effects(far, self.cells.worst(far.raw.numeric, self.cells.limit)[1])
-            wrong[fitting] = ~self.target.tells(far, eta[fitting], effects)
+            own_effects = self.effects(far, self.cells.worst(far.raw.numeric, self.cells.limit)[1])
+            wrong[fitting] = ~self.target.tells(far, eta[fitting], own_effects)
         return Scores(
             np.maximum(own, np.where(wrong, reach * self.threshold, 0.0)), own, eta, reach
         )
@@ -118,34 +114,4 @@ class Judge:
 
 def doubt_of(rows: Rows, theta: np.ndarray, cells: Cells, known: np.ndarray) -> Doubt:
     error = np.minimum(cells.reach(rows.raw.numeric, known), 1e100)
-    return Doubt(_bend(rows, theta, cells), error, _unknown(rows, theta, cells))
-
-
-def _bend(rows: Rows, theta: np.ndarray, cells: Cells) -> np.ndarray:
-    if not rows.has_terms:
-        slopes = (theta[: rows.schema.n_numeric].T / rows.schema.spread).T
-        return cells.extrapolation(rows.numeric, slopes)
-    x, bend = rows.raw.numeric, np.zeros((len(rows), *theta.shape[1:]))
-    beyond = cells.extrapolation(x, np.eye(len(cells.centre)))
-    far = np.flatnonzero(beyond.any(axis=1))
-    bend[far] = _change(rows.take(far), x[far] - beyond[far], theta)
-    return bend
-
-
-def _unknown(rows: Rows, theta: np.ndarray, cells: Cells) -> np.ndarray | float:
-    """Each missing cell may lie a deviation to either side of the centre that stands in for it."""
-    if rows.origin is None or (gaps := rows.origin.gaps) is None:
-        return 0.0
-    if not rows.has_terms:
-        return np.sqrt(gaps @ theta[: rows.schema.n_numeric] ** 2)
-    variance, (owners, columns) = np.zeros((len(rows), *theta.shape[1:])), gaps.nonzero()
-    for j in np.unique(columns):
-        own, step = owners[columns == j], cells.spread * (np.arange(len(cells.spread)) == j)
-        some = rows.take(own)
-        variance[own] += sum(_change(some, some.raw.numeric + s, theta) ** 2 for s in (step, -step))
-    return np.sqrt(variance / 2)
-
-
-def _change(rows: Rows, cells: np.ndarray, theta: np.ndarray) -> np.ndarray:
-    """How far the prediction is from that for other raw `cells`."""
-    return rows.predict(theta) - rows.with_cells(cells).predict(theta)
+    return Doubt(bend(rows, theta, cells), error, left_open(rows, theta, cells))

@@ -98,10 +98,11 @@ def judge_numbers(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
     floor = _least_scale(y[~suspect], tie)
     theta, eta, scale, fitted = fit_reference(some, suspect, floor, seed, handed)
     known = cells.spread * np.sqrt(_centred_squares(some.raw, fitted) + 1)
-    target = Residuals(learn_spread(some, eta, suspect, scale, floor), (CORE, CORE), tie, span)
-    z = np.nan_to_num(
-        target.standardised(some, eta, doubt_of(some, theta, cells, known)), nan=np.inf
+    doubt = doubt_of(some, theta, cells, known)
+    target = Residuals(
+        learn_spread(some, eta, suspect, scale, floor, doubt.gaps), (CORE, CORE), tie, span
     )
+    z = np.nan_to_num(target.standardised(some, eta, doubt), nan=np.inf)
     tails = fit_tails((z > 0).astype(np.intp), np.abs(z), np.full(2, CORE), expansion)
     below, above = np.maximum(tails.limit, GAUSSIAN_LIMIT - 0.5).tolist()
     judge = Judge(rows.schema, theta, cells, replace(target, limits=(below, above)), known, True)

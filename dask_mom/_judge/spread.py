@@ -50,10 +50,19 @@ class Spread:
 
 
 def learn_spread(
-    rows: Rows, eta: np.ndarray, suspect: np.ndarray, scale: float, floor: float
+    rows: Rows,
+    eta: np.ndarray,
+    suspect: np.ndarray,
+    scale: float,
+    floor: float,
+    gaps: np.ndarray | float = 0.0,
 ) -> Spread:
-    """From a first guess at the `scale`. Suspect rows speak only for their own named groups."""
+    """From a first guess at the `scale`. Suspect rows speak only for their own named groups.
+
+    What missing cells add to a residual, `gaps` in size, is no part of its scale.
+    """
     sizes, trusted = np.fmin(np.abs(rows.target - eta), 1e300), np.flatnonzero(~suspect)
+    sizes *= scale / np.hypot(scale, gaps)
     scale *= _settle(sizes[trusted] / scale, np.zeros(len(trusted), np.intp), np.ones(1))[0]
     spread = Spread(max(scale, floor))
     least = max(_LEAST, floor / spread.scale)

@@ -1,6 +1,7 @@
 """Missing values: NaN, infinity, and the code -1."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,15 +29,25 @@ def usable(chunk: Chunk, *, finite: bool = False, gaps: bool = False) -> np.ndar
     return present
 
 
-def filled(x: Matrix, values: np.ndarray) -> tuple[Matrix, Any]:
-    """`x` with its column's value in each gap, and a sparse matrix that marks those, or None."""
-    if _all_finite(x):
-        return x, None
+def filled(chunk: Chunk, values: np.ndarray, label: str) -> tuple[Chunk, Any]:
+    """`chunk` with `values` in its columns' numeric gaps and `label` in the others, and a sparse
+    matrix that marks them all, the numeric columns first; None if there are none."""
+    x, absent = chunk.numeric, [np.flatnonzero(column.codes < 0) for column in chunk.coded]
+    finite = _all_finite(x)
+    if finite and not any(map(len, absent)):
+        return chunk, None
     from scipy import sparse
 
-    places, x = _not_finite(x), x.copy(order="K") if is_dense(x) else x.copy()
-    x[places] = values[places[1]]
-    return x, sparse.csr_array((np.ones(len(places[0]), np.int8), places), shape=x.shape)
+    places = [(rows, np.full(len(rows), j)) for j, rows in enumerate(absent, x.shape[1])]
+    if not finite:
+        (rows, columns), x = _not_finite(x), x.copy(order="K") if is_dense(x) else x.copy()
+        x[rows, columns] = values[columns]
+        places.append((rows, columns))
+    coded = tuple(Coded(c.codes % (len(c.labels) + 1), (*c.labels, label)) for c in chunk.coded)
+    rows, columns = np.hstack(places)
+    shape = len(chunk), x.shape[1] + len(coded)
+    marks = sparse.csr_array((np.ones(len(rows), np.int8), (rows, columns)), shape=shape)
+    return replace(chunk, numeric=x, coded=coded), marks
 
 
 def count_gaps(chunk: Chunk, layout: Layout, *, finite: bool = False) -> Counter[str]:

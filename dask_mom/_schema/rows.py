@@ -23,7 +23,7 @@ class Origin(NamedTuple):
     numeric: np.ndarray | None  # with gaps filled; None where the built columns are the same
     slots: np.ndarray
     offset: np.ndarray | None
-    gaps: Any  # (n, raw p) sparse, 1 where a number was missing; None if none was
+    gaps: Any  # sparse, 1 where a cell was missing, the numeric columns first; or None
     undefined: np.ndarray | None  # (n,) a factor that has no value in the row, or -1
 
     def take(self, rows: np.ndarray | slice) -> Origin:
@@ -70,9 +70,9 @@ class Rows:
     def undefined(self) -> np.ndarray | None:
         return None if self.origin is None else self.origin.undefined
 
-    def with_cells(self, numeric: np.ndarray) -> Rows:
-        """The rows that other raw numbers would have given."""
-        raw, design = replace(self.raw, numeric=numeric), self.schema.design
+    def rebuilt(self, raw: Rows) -> Rows:
+        """What these rows would be with the cells of `raw` in place of their own."""
+        design = self.schema.design
         return design.expand(raw, self.origin.gaps, self.schema) if design and self.origin else raw
 
     def __len__(self) -> int:

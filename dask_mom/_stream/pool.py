@@ -85,5 +85,6 @@ def _far(batches: list[Quadratic], theta: np.ndarray) -> np.ndarray:
     whiten = vectors[:, solid] / np.sqrt(values[solid])
     pulls = np.array([batch.gradient(theta) / batch.n_kept for batch in batches]) @ whiten
     distances = sizes * ((pulls - np.median(pulls, axis=0)) ** 2).sum(axis=1)
-    chance = (2 * solid.sum() + 20) * np.median([batch.dispersion for batch in batches])
-    return distances > max(_FAR**2 * np.median(distances), chance)
+    noise = np.array([batch.dispersion for batch in batches])  # rows with gaps are noisier
+    chance = (2 * solid.sum() + 20) * np.maximum(noise, np.median(noise))
+    return distances > np.maximum(_FAR**2 * np.median(distances), chance)
