@@ -37,6 +37,7 @@ def main() -> None:
 @options.data
 @click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 @options.output("The model file to write, as JSON.")
+@click.option("--cluster", metavar="COLUMN", help="Print standard errors clustered by this column.")
 def fit(**given: Any) -> Outcome:
     """Fit the model that the clean rows would give.
 
@@ -122,7 +123,10 @@ def _check_judge(given: dict[str, Any]) -> None:
         idle, why = fitting, "does not go with --model, which is fitted already"
     elif given["target"] is None:
         detecting = ("save_model", "features", "exclude", "random_state")
-        idle, why = [name for name in fitting if name not in detecting], "needs --target"
+        idle, why = (
+            [name for name in [*fitting, "offset"] if name not in detecting],
+            "needs --target",
+        )
     else:
         return
     for name in idle:

@@ -15,7 +15,7 @@ from dask_mom._cli.outcome import Outcome, count
 from dask_mom._cli.predictions import Counts, Predictor
 from dask_mom._engine.once import reduce_source
 from dask_mom._errors import DataError, DataWarning
-from dask_mom._io.open import open_source
+from dask_mom._io.open import fitted_offset, open_source
 from dask_mom._io.write import write_source
 from dask_mom._model_files import save
 
@@ -30,8 +30,11 @@ def fit(given: Given) -> Outcome:
     arguments = models.prepare(model, table, files, given)
     with running(given), models.suggesting_task(files, given):
         model.fit(table, **arguments)
-        summary = model.summary()
         save(model, given["output"], storage_options=files.storage_options)
+        if given["cluster"] is None:
+            summary = model.summary()
+        else:
+            summary = model.summary(table, None, given["weights"], cluster=given["cluster"])
     lines = [*str(summary).split("\n"), "", models.fit_line(model), wrote(files)]
     return Outcome(files.written | models.model_facts(model), lines)
 
@@ -43,9 +46,13 @@ def predict(given: Given) -> Outcome:
     files.check_outputs(table)
     model = models.load_model(given, files, needs="coef_")
     chances = hasattr(model, "predict_proba")
-    predictor = Predictor(model._schema, model._fit.theta, chances, given["missing"], given["id"])
+    predictor = Predictor(
+        model._applied_schema(), model._fit.theta, chances, model.missing, given["id"]
+    )
     check_id(given, predictor.columns)
-    source = open_source(table, like=model._schema.layout, id_column=given["id"])
+    layout = model._schema.raw.layout
+    offset = fitted_offset(layout, given["offset"])
+    source = open_source(table, like=layout, id_column=given["id"], offset=offset)
     with running(given):
         counts = write_source(
             source,

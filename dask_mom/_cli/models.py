@@ -55,14 +55,25 @@ def _task(given: Mapping[str, Any]) -> str:
 def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of the model's `fit`, once the table is known to have their columns."""
     known = [*table.columns, *table._hidden]
-    roles = [given["target"], given["weights"], given.get("id")]
+    roles = [
+        given["target"],
+        given["weights"],
+        given["offset"],
+        given.get("id"),
+        given.get("cluster"),
+    ]
     excluded = spelled(given["exclude"] or [], known)
     features = given["features"] and spelled(given["features"], known)
     asked = [*spelled([name for name in roles if name is not None], known), *excluded]
     require([*asked, *(features or ())], known, files.name)
-    if features is not None:
+    if given["formula"] is not None:
+        if features is not None or excluded:
+            raise click.UsageError(
+                "--formula names the columns; leave out --features and --exclude."
+            )
+    elif features is not None:
         features = [name for name in features if name not in excluded]
-    elif excluded or given.get("id") is not None:
+    elif excluded or any(given.get(name) is not None for name in ("id", "cluster")):
         features = [name for name in table.columns if name not in asked]
     if isinstance(weights := given["class_weight"], dict):
         dtype = _target_type(files, given)
@@ -70,6 +81,7 @@ def prepare(model: Any, table: Table, files: Files, given: Mapping[str, Any]) ->
     arguments = {"features": features}
     if given["target"] is not None:
         arguments |= {"y": given["target"], "sample_weight": given["weights"]}
+        arguments["offset"] = given["offset"]
     return arguments
 
 
@@ -116,7 +128,7 @@ def load_model(given: Mapping[str, Any], files: Files, needs: str) -> Any:
 
 def model_facts(model: Any) -> dict[str, Any]:
     """The fitted attributes, in values that strict JSON can hold."""
-    layout = model._schema.layout
+    layout = model._schema.raw.layout
     facts = {"estimator": type(model).__name__, "target": layout.target}
     facts |= {"features": list(layout.features), "parameters": model.get_params()}
     names = (*_FACTS, "scale", "estimand", "rejected_chunks", "classes", "coef_names")

@@ -60,6 +60,7 @@ MODEL = _section(
         "The loss on the rows that are kept.",
         "squared, or logistic",
     ),
+    _option("--formula", str, 'The terms: "log(area) + bs(age, df=5) + region:size + C(zip)".'),
     _option("--alpha", Number("auto"), "The penalty's strength; auto cross-validates it.", 0),
     _option("--l1-ratio", Number(high=1), "The L1 share of the penalty.", 1),
     _option(
@@ -103,6 +104,13 @@ ROUNDS = _section(
 INPUT = _section(
     "Input",
     _option("--format", Choice(["parquet", "zarr", "csv", "delta"]), "Where DATA does not tell."),
+    _option(
+        "--offset",
+        str,
+        "The column that is added to the linear prediction.",
+        "that of the fit",
+        metavar="COLUMN",
+    ),
     _option(
         "--absent-chunks",
         Choice(["warn", "raise", "fill"]),

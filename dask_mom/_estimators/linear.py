@@ -11,6 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dask_mom._design.formula import Formula, read_formula
+from dask_mom._design.learn import DesignLearner, describe_undefined
 from dask_mom._engine.once import reduce_source
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError, DataWarning, FitWarning
@@ -25,8 +27,10 @@ from dask_mom._fit.fit import JudgeLearner, Settings, fit_table
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
 from dask_mom._inference.sandwich import errors_from_sample
+from dask_mom._io.source import Source
 from dask_mom._judge.judge import Judge
 from dask_mom._schema.degenerate import describe_degenerate
+from dask_mom._schema.learn import Designer
 from dask_mom._schema.sample import Sample
 from dask_mom._screening.linear import LinearJudge, feature_shape
 from dask_mom._screening.profile import profile
@@ -39,8 +43,18 @@ class NotConvergedWarning(FitWarning, ConvergenceWarning):
 class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     _losses: Mapping[str, type[Family]]
     _learner: JudgeLearner
+    _missing_rules = ("raise", "drop", "keep")
+    formula: str | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, features: Features = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        features: Features = None,
+        offset: Any = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -52,23 +66,53 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         sample_weight : array or series of shape (n_rows,), or str, optional
             Scales a row's loss, not its vote on which rows are bad. Rows of weight 0 are left out.
         features : list of str or int, optional
-            The columns to use. By default, all but the target and the weights.
+            The columns to use. By default, all but the target, the weights and the offset.
+        offset : array or series of shape (n_rows,), or str, optional
+            Added to the linear prediction: the log of an exposure, say. The model remembers a
+            column's name; values must be given to its other methods too, or 0 for none.
 
         Returns
         -------
         self
         """
         settings = self._settings()
-        with self._scanned(X, y, sample_weight, features, settings) as table:
+        with self._scanned(X, y, sample_weight, features, offset, settings) as table:
             return self._fit_table(table, settings)
 
     def _settings(self) -> Settings:
+        self._formula()
         return resolve(self.get_params(), self._losses, self._learner)
 
+    def _formula(self) -> Formula | None:
+        if not isinstance(self.formula, str | None):
+            raise ValueError(f"formula must be a string or None, not {self.formula!r}.")
+        return None if self.formula is None else read_formula(self.formula)
+
+    def _designer(self) -> Designer | None:
+        return DesignLearner(self.formula) if self.formula or self.missing == "keep" else None
+
+    def _open_new(
+        self, X: Any, y: Any, sample_weight: Any, features: Features, offset: Any
+    ) -> Source:
+        if (formula := self._formula()) is None:
+            return self._open(X, y, sample_weight, features, offset=offset)
+        if features is not None:
+            raise ValueError("The formula names the columns, so leave out features.")
+        options = {"offset": offset, "levels": formula.levels, "width": formula.width}
+        source = self._open(X, y, sample_weight, formula.columns, **options)
+        formula.check(source.layout)
+        return source
+
     def _scanned(
-        self, X: Any, y: Any, sample_weight: Any, features: Features, settings: Settings
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        features: Features,
+        offset: Any,
+        settings: Settings,
     ) -> AbstractContextManager[ScannedTable]:
-        source = self._open(X, y, sample_weight, features)
+        source = self._open_new(X, y, sample_weight, features, offset)
         if settings.rounds and settings.rounds.n_blocks == "chunks" and source.in_memory:
             raise ValueError(
                 "n_blocks='chunks' needs stored chunks, and data in memory has none. Pass a Dask "
@@ -84,6 +128,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         self._adopt(fit, settings, alpha)
         self._adopt_judge(table.sample, judge, settings)
         notes += describe_far_values(table.sample, judge) if settings.refine else []
+        notes += describe_undefined(table.sample)
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=3)
         self._warn(fit)
@@ -103,7 +148,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     def _adopt_judge(self, sample: Sample, judge: Judge, settings: Settings) -> None:
         """What `screen` and `summary` need, once the fit is adopted."""
         fit, kept = self._fit, judge.kept(sample.rows)
-        usual = profile(sample, kept), feature_shape(sample, kept)
+        usual = profile(sample.of_cells, kept), feature_shape(sample, kept)
         self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, *usual)
         self._errors = errors_from_sample(sample, fit, penalised=self.alpha_ > 0)
 
@@ -121,10 +166,10 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
                 message, FitWarning if fit.converged else NotConvergedWarning, stacklevel=4
             )
 
-    def _agreement(self, X: Any, y: Any, sample_weight: Any) -> Agreement:
+    def _agreement(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Agreement:
         check_is_fitted(self)
-        source = self._open(X, y, sample_weight, like=self._schema.layout)
-        scorer = Scorer(self._schema, self._judge.family, self._fit.theta, self.missing)
+        source = self._open(X, y, sample_weight, like=self._schema.raw.layout, offset=offset)
+        scorer = Scorer(self._applied_schema(), self._judge.family, self._fit.theta, self.missing)
         found = reduce_source(source, scorer.measure, Agreement.join, "score")  # type: ignore[misc]
         if found is None:
             raise DataError("There are no rows to score.")
@@ -133,5 +178,5 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.allow_nan = self.missing != "raise"
         return tags

@@ -35,12 +35,13 @@ class SelectionMixin(MOMEstimator):
         band: float = 0.5,
         along_fit: bool = False,
         sample_weight: Any = None,
+        offset: Any = None,
     ) -> Any:
         """How often each row falls in the central blocks of a random partition. Lower is worse.
 
         Parameters
         ----------
-        X, y
+        X, y, offset
             As for `fit`. Any rows will do, unless `along_fit` is set.
         n_rounds : int, default=200
             How many partitions are drawn. One read of the data serves them all.
@@ -69,12 +70,14 @@ class SelectionMixin(MOMEstimator):
         if sample_weight is not None and not along_fit:
             raise ValueError("sample_weight changes no row's vote; it is for along_fit=True alone.")
 
-        source = self._open(X, y, sample_weight, like=self._schema.layout, keep_index=True)
+        source = self._open(
+            X, y, sample_weight, like=self._schema.raw.layout, keep_index=True, offset=offset
+        )
         settings = self._settings()
         counter: Any = FixedCounter.of(self._fit, settings.family, n_rounds, band, settings.seed)
         if along_fit:
             counter = self._replay(source, settings)
-        task = partial(count_chunk, counter, self._schema, self.missing)
+        task = partial(count_chunk, counter, self._applied_schema(), self.missing)
         dtype = np.int64 if self.missing == "raise" else np.float64
         return map_column(source, task, dtype=dtype, name="selection_count")
 

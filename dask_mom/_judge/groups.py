@@ -88,11 +88,16 @@ class RealGroups:
         design, ordinary, precision = self._regression
         same_side = ordinary[:, column] * self._gaps(column)[group[0]] > 0
         for others in (ordinary, ordinary[same_side]):
-            gap = design[group].mean(axis=0, dtype=np.float64) - others.sum(axis=0) / max(len(others), 1)
+            gap = design[group].mean(axis=0, dtype=np.float64) - others.sum(axis=0) / max(
+                len(others), 1
+            )
             pulls = precision @ gap
             distance = gap @ pulls - pulls[column] ** 2 / (precision[column, column] or 1.0)
             statistic = distance * len(ordinary) / (1 / len(group) + 1 / max(len(others), 1))
-            if len(others) >= _FEWEST_FOR_MEAN and gammaincc((len(gap) - 1) / 2, statistic / 2) > _SIGNIFICANCE**2:
+            if (
+                len(others) >= _FEWEST_FOR_MEAN
+                and gammaincc((len(gap) - 1) / 2, statistic / 2) > _SIGNIFICANCE**2
+            ):
                 return False
         return True
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dask_mom._judge.cells import Cells, measure
+from dask_mom._judge.effects import bend, effects, left_open
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 
@@ -19,6 +20,7 @@ class Doubt(NamedTuple):
 
     bend: np.ndarray | float = 0.0  # the part of it that a long tail need not bear out
     error: np.ndarray | float = 0.0  # its standard error, in scales of the residuals
+    gaps: np.ndarray | float = 0.0  # the deviation of what the row's missing cells would add to it
 
 
 class Target(Protocol):
@@ -97,8 +99,7 @@ class Judge:
 
     def effects(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
         """What each row's cell in its entry of `columns` adds to the reference's prediction."""
-        sizes = self.cells.gaps(rows.numeric, columns) / self.schema.spread[columns]
-        return (self.theta[columns].T * sizes).T
+        return effects(rows, self.theta, self.cells, columns)
 
     def _scores(self, rows: Rows, eta: np.ndarray, reach: np.ndarray) -> Scores:
         own = self.target.score(rows, eta, doubt_of(rows, self.theta, self.cells, self.known))
@@ -106,8 +107,8 @@ class Judge:
         wrong = reach > 1
         if self.vouches and len(fitting := np.flatnonzero(wrong & (own <= self.threshold))):
             far = rows.take(fitting)
-            effects = self.effects(far, self.cells.worst(far.numeric, self.cells.limit)[1])
-            wrong[fitting] = ~self.target.tells(far, eta[fitting], effects)
+            own_effects = self.effects(far, self.cells.worst(far.raw.numeric, self.cells.limit)[1])
+            wrong[fitting] = ~self.target.tells(far, eta[fitting], own_effects)
         return Scores(
             np.maximum(own, np.where(wrong, reach * self.threshold, 0.0)), own, eta, reach
         )
@@ -117,17 +118,16 @@ def without_luck(judge: Judge, rows: Rows) -> Judge:
     """Where most far cells of a kind are shown to be wrong, the rest fit by luck, and would pin the
     fit with their leverage. So the limit moves in to the edge, and no target vouches past it."""
     cells = judge.cells
-    far = rows.take(cells.reach(rows.numeric, cells.edge) > 1)
-    kept, columns = judge.kept(far), cells.worst(far.numeric, cells.edge)[1]
-    sides = columns + len(cells.centre) * (cells.gaps(far.numeric, columns) > 0)
+    far = rows.take(cells.reach(rows.raw.numeric, cells.edge) > 1)
+    kept, columns = judge.kept(far), cells.worst(far.raw.numeric, cells.edge)[1]
+    sides = columns + len(cells.centre) * (cells.gaps(far.raw.numeric, columns) > 0)
     counts, n_kept = (np.bincount(sides, w, cells.edge.size).reshape(2, -1) for w in (None, kept))
     limit = np.where((counts > _MANY) & (4 * n_kept < counts), cells.edge, cells.limit)
-    wrong = cells.reach(far.numeric, limit) > 1
+    wrong = cells.reach(far.raw.numeric, limit) > 1
     lucky = wrong.sum() > _MANY and kept[wrong].mean() < 0.5
     return replace(judge, cells=replace(cells, limit=limit), vouches=not lucky)
 
 
 def doubt_of(rows: Rows, theta: np.ndarray, cells: Cells, known: np.ndarray) -> Doubt:
-    slopes = (theta[: rows.schema.n_numeric].T / rows.schema.spread).T
-    error = np.minimum(cells.reach(rows.numeric, known), 1e100)
-    return Doubt(cells.extrapolation(rows.numeric, slopes), error)
+    error = np.minimum(cells.reach(rows.raw.numeric, known), 1e100)
+    return Doubt(bend(rows, theta, cells), error, left_open(rows, theta, cells))

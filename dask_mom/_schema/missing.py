@@ -1,6 +1,8 @@
 """Missing values: NaN, infinity, and the code -1."""
 
 from collections import Counter
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +17,37 @@ _NAMED_COLUMNS = 5
 def usable(chunk: Chunk, *, finite: bool = False, gaps: bool = False) -> np.ndarray:
     """True on the rows that have no missing value. `finite` vouches for the numeric features.
 
-    With `gaps`, features may be missing, and a row only needs its target and its weight.
+    With `gaps`, features may be missing, and a row only needs its target, weight and offset.
     """
     x = chunk.numeric
     present = np.ones(len(chunk), dtype=bool)
     if not (gaps or finite or _all_finite(x)):
         present[_not_finite(x)[0]] = False
-    for column in (*(() if gaps else chunk.coded), chunk.target, chunk.weights):
+    for column in (*(() if gaps else chunk.coded), chunk.target, chunk.weights, chunk.offset):
         if column is not None:
             present &= _present(column)
     return present
+
+
+def filled(chunk: Chunk, values: np.ndarray, label: str) -> tuple[Chunk, Any]:
+    """`chunk` with `values` in its columns' numeric gaps and `label` in the others, and a sparse
+    matrix that marks them all, the numeric columns first; None if there are none."""
+    x, absent = chunk.numeric, [np.flatnonzero(column.codes < 0) for column in chunk.coded]
+    finite = _all_finite(x)
+    if finite and not any(map(len, absent)):
+        return chunk, None
+    from scipy import sparse
+
+    places = [(rows, np.full(len(rows), j)) for j, rows in enumerate(absent, x.shape[1])]
+    if not finite:
+        (rows, columns), x = _not_finite(x), x.copy(order="K") if is_dense(x) else x.copy()
+        x[rows, columns] = values[columns]
+        places.append((rows, columns))
+    coded = tuple(Coded(c.codes % (len(c.labels) + 1), (*c.labels, label)) for c in chunk.coded)
+    rows, columns = np.hstack(places)
+    shape = len(chunk), x.shape[1] + len(coded)
+    marks = sparse.csr_array((np.ones(len(rows), np.int8), (rows, columns)), shape=shape)
+    return replace(chunk, numeric=x, coded=coded), marks
 
 
 def count_gaps(chunk: Chunk, layout: Layout, *, finite: bool = False) -> Counter[str]:
@@ -48,6 +71,7 @@ def count_missing(chunk: Chunk, layout: Layout, *, gaps: bool = False) -> Counte
     others = {
         "the target" + (f" {layout.target!r}" if layout.target else " y"): chunk.target,
         "sample_weight": chunk.weights,
+        "the offset" + (f" {layout.offset!r}" if layout.offset else ""): chunk.offset,
     }
     found |= {name: int((~_present(c)).sum()) for name, c in others.items() if c is not None}
     return +Counter(found)

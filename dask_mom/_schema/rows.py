@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,24 @@ from dask_mom._schema.chunk import Chunk, Coded, Matrix, is_dense
 from dask_mom._schema.schema import Schema
 
 _TILE_VALUES = 2**17
-_DENSE_LEVELS = 48  # up to this many, a dense tile is faster than a sparse product
+DENSE_LEVELS = 48  # up to this many, a dense tile is faster than a sparse product
+
+
+class Origin(NamedTuple):
+    """The raw rows behind built ones."""
+
+    numeric: np.ndarray | None  # with gaps filled; None where the built columns are the same
+    slots: np.ndarray
+    offset: np.ndarray | None
+    gaps: Any  # sparse, 1 where a cell was missing, the numeric columns first; or None
+    undefined: np.ndarray | None  # (n,) a factor that has no value in the row, or -1
+
+    def take(self, rows: np.ndarray | slice) -> Origin:
+        picked: Any = (
+            None if part is None else part[:, rows] if part is self.slots else part[rows]
+            for part in self
+        )
+        return Origin(*picked)
 
 
 @dataclass(frozen=True)
@@ -27,7 +44,36 @@ class Rows:
     target: np.ndarray  # (n,) float64; a class's number, or -1 if unknown; empty without a target
     weights: np.ndarray | None = None  # (n,) sample times class weights, of mean 1 over the table
     chunk: int = 0  # the chunk's number
-    offset: int = 0  # how many usable rows come before it
+    start: int = 0  # how many usable rows come before it
+    offset: np.ndarray | None = None  # (n,) the part of the prediction that is not fitted
+    cluster: np.ndarray | None = None  # (n,) equal within a cluster
+    origin: Origin | None = None  # where the schema has a design
+
+    @property
+    def raw(self) -> Rows:
+        """The same rows as cells of the input's columns, which is what a judge looks at."""
+        if self.origin is None:
+            return self
+        numeric, slots, offset, *_ = self.origin
+        numeric = self.numeric if numeric is None else numeric
+        schema = self.schema.raw
+        return replace(
+            self, schema=schema, numeric=numeric, slots=slots, offset=offset, origin=None
+        )
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether a formula built the numeric columns, so that they are not those of `raw`."""
+        return self.origin is not None and self.origin.numeric is not None
+
+    @property
+    def undefined(self) -> np.ndarray | None:
+        return None if self.origin is None else self.origin.undefined
+
+    def rebuilt(self, raw: Rows) -> Rows:
+        """What these rows would be with the cells of `raw` in place of their own."""
+        design = self.schema.design
+        return design.expand(raw, self.origin.gaps, self.schema) if design and self.origin else raw
 
     def __len__(self) -> int:
         return int(self.numeric.shape[0])
@@ -40,6 +86,9 @@ class Rows:
             slots=self.slots[:, rows],
             target=self.target[rows] if len(self.target) else self.target,
             weights=None if self.weights is None else self.weights[rows],
+            offset=None if self.offset is None else self.offset[rows],
+            cluster=None if self.cluster is None else self.cluster[rows],
+            origin=None if self.origin is None else self.origin.take(rows),
         )
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
@@ -68,7 +117,7 @@ class Rows:
     def completed(self, products: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """`predict`, from the numeric columns' part of it, which is overwritten."""
         products += self.schema.one * theta[-1]
-        return self._with_levels(products, theta)
+        return self.with_offset(self._with_levels(products, theta))
 
     def _with_levels(self, eta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         if len(self.slots):
@@ -78,8 +127,16 @@ class Rows:
         return eta
 
     def predict(self, theta: np.ndarray) -> np.ndarray:
-        """The linear prediction."""
-        return self.dot(theta)
+        """The linear prediction: `dot`, plus the offset."""
+        return self.with_offset(self.dot(theta))
+
+    def with_offset(self, eta: np.ndarray) -> np.ndarray:
+        """`eta`, of shape (n,) or (n, k), plus the offset."""
+        return eta if self.offset is None else (eta.T + self.offset).T
+
+    def empty(self, level: np.ndarray | float) -> np.ndarray:
+        """The `theta` that has no slopes, and predicts `level` for a row of typical offset."""
+        return self.schema.empty(level if self.offset is None else level - np.median(self.offset))
 
     def tdot(self, v: np.ndarray) -> np.ndarray:
         """``A.T @ v``, for `v` of shape (n,) or (n, k)."""
@@ -120,7 +177,7 @@ class Rows:
         if w is not None and w.ndim == 3:
             return self._block_gram(w)
         w = np.ones(len(self)) if w is None else w
-        if self.schema.width - self.schema.n_numeric > _DENSE_LEVELS:
+        if self.schema.width - self.schema.n_numeric > DENSE_LEVELS:
             return self.sparse_gram(w).toarray()
         out = np.zeros((self.schema.width, self.schema.width))
         for span in self.spans():
@@ -188,8 +245,10 @@ class Rows:
         return (slice(start, start + step) for start in range(0, len(self), step))
 
 
-def encode(chunk: Chunk, schema: Schema, number: int = 0, offset: int = 0) -> Rows:
+def encode(chunk: Chunk, schema: Schema, number: int = 0, start: int = 0) -> Rows:
     """`chunk` under `schema`. A new or missing level counts as the first one."""
+    if schema.design is not None:
+        return schema.design.encode(chunk, schema, number, start)
     slots = np.empty((len(chunk.coded), len(chunk)), dtype=np.int32)
     for out, column, numbers in zip(slots, chunk.coded, schema.slots, strict=True):
         out[:] = column.recode(numbers, -1)
@@ -202,4 +261,6 @@ def encode(chunk: Chunk, schema: Schema, number: int = 0, offset: int = 0) -> Ro
             weights = schema.class_weights[codes] * (1.0 if weights is None else weights)
     if weights is not None:
         weights = weights * schema.weight_scale
-    return Rows(schema, chunk.numeric, slots, target, weights, number, offset)
+    return Rows(
+        schema, chunk.numeric, slots, target, weights, number, start, chunk.offset, chunk.cluster
+    )

@@ -38,7 +38,7 @@ class LinearJudge:
 
     @property
     def schema(self) -> Schema:
-        return self.judge.schema
+        return self.judge.schema.raw
 
     @property
     def threshold(self) -> float:
@@ -46,8 +46,8 @@ class LinearJudge:
 
     @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
     def assess(self, chunk: Chunk, threshold: float) -> Verdicts:
-        rows, cells = encode(chunk, self.schema), self.judge.cells
-        found, leverage = self.judge.scores(rows), cells.reach(rows.numeric, cells.spread)
+        rows, cells = encode(chunk, self.judge.schema), self.judge.cells
+        found, leverage = self.judge.scores(rows), cells.reach(rows.raw.numeric, cells.spread)
         reason = np.where(leverage > FAR, np.int8(codes.GOOD_LEVERAGE), np.int8(codes.OK))
         column = np.full(len(rows), codes.NO_COLUMN, dtype=np.int32)
         residual, expected = np.full((2, len(rows)), np.nan)
@@ -71,6 +71,7 @@ class LinearJudge:
             reason[flagged] = np.select(
                 [on_target, misfits], [codes.TARGET, codes.BAD_LEVERAGE], codes.FEATURE
             )
+        _blame_undefined(rows, reason, column, expected)
         return Verdicts(found.score, reason, column, residual, leverage, weight, expected)
 
     def _blame(self, chunk: Chunk, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +80,7 @@ class LinearJudge:
         That is a number that is suspect by itself, or is odd for its row and explains the misfit.
         Failing that, it is a level that the fit never saw, or else the target.
         """
-        schema, cells, rows = self.schema, self.judge.cells, encode(chunk, self.schema)
+        schema, cells, rows = self.schema, self.judge.cells, encode(chunk, self.judge.schema)
         column, expected = (
             np.full(len(rows), len(schema.layout.features)),
             np.full(len(rows), np.nan),
@@ -92,14 +93,13 @@ class LinearJudge:
         if not schema.n_numeric:
             return column, expected
         box = cells.limit if chunk.target is None else cells.edge
-        reach, oddest = cells.worst(rows.numeric, box)
+        reach, oddest = cells.worst(rows.raw.numeric, box)
         blamed = (reach > 1) | (chunk.target is None)
         candidate = np.where(blamed, oddest, self._most_telling(chunk, rows))
-        usual, deviation, mended = self._mended(chunk, rows, eta, candidate)
+        usual, deviation, mended, slopes = self._mended(chunk, rows, eta, candidate)
         if chunk.target is not None:
-            target, gap = self.judge.target, cells.gaps(rows.numeric, candidate) - usual
+            target, gap = self.judge.target, cells.gaps(rows.raw.numeric, candidate) - usual
             blamed |= (np.abs(gap) > _ODD * deviation) & target.explains(rows, eta, eta - mended)
-            slopes = (self.judge.theta[candidate].T * deviation / schema.spread[candidate]).T
             usual += deviation * np.nan_to_num(target.expected(rows, mended, slopes))
         usual += cells.centre[candidate]
         return np.where(blamed, candidate, column), np.where(blamed, usual, expected)
@@ -107,34 +107,52 @@ class LinearJudge:
     def _most_telling(self, chunk: Chunk, rows: Rows) -> np.ndarray:
         """The number whose distance from what the others suggest moves the prediction most."""
         if self.shape is None:
-            return self.judge.cells.worst(rows.numeric, self.schema.spread)[1]
+            return self.judge.cells.worst(rows.raw.numeric, self.schema.spread)[1]
         centred = _standardised(chunk, self.schema) - self.shape.centre
         deviation = fill(self.shape, centred)
-        slopes = np.abs(self.judge.theta[: len(self.shape.centre)].reshape(deviation.shape[1], -1))
+        p = len(self.shape.centre)
+        slopes = np.ones((p, 1)) if rows.has_terms else np.abs(self.judge.theta[:p]).reshape(p, -1)
         return np.abs(self.shape.solve(centred) * deviation**2 * slopes.max(axis=1)).argmax(axis=1)
 
     def _mended(
         self, chunk: Chunk, rows: Rows, eta: np.ndarray, columns: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, ...]:
         """For each row's cell in `columns`, given its other numbers: the usual distance from the
-        centre, its deviation, and the reference's prediction with that value in its place."""
+        centre, its deviation, the reference's prediction with that value in its place, and what
+        one deviation more would add to that."""
         schema, shape, (below, above) = self.schema, self.shape, self.judge.cells.edge
         spread = schema.spread[columns]
         if shape is None:
-            return np.zeros(len(rows)), spread, eta - self.judge.effects(rows, columns)
+            effects = self.judge.effects(rows, columns)
+            steps = self.judge.cells.gaps(rows.raw.numeric, columns) / spread
+            return np.zeros(len(rows)), spread, eta - effects, (effects.T / steps).T
         z, cells = _standardised(chunk, schema), (np.arange(len(rows)), columns)
         z[(z < -below / schema.spread) | (z > above / schema.spread)] = z[cells] = np.nan
         z -= shape.centre
         fill(shape, z)
         gaps = (z + shape.centre) * schema.spread
-        mended = encode(replace(chunk, numeric=schema.centre + gaps), schema)
-        deviation = shape.conditional_deviation[columns] * spread
-        return gaps[cells], deviation, mended.predict(self.judge.theta)
+        deviation, step = shape.conditional_deviation[columns] * spread, np.zeros_like(gaps)
+        step[cells] = deviation
+        mended, beside = (
+            encode(replace(chunk, numeric=schema.centre + x), rows.schema).predict(self.judge.theta)
+            for x in (gaps, gaps + step)
+        )
+        return gaps[cells], deviation, mended, beside - mended
+
+
+def _blame_undefined(
+    rows: Rows, reason: np.ndarray, column: np.ndarray, expected: np.ndarray
+) -> None:
+    if rows.schema.design is not None and rows.undefined is not None:
+        for factor in np.unique(rows.undefined[rows.undefined >= 0]):
+            own = (rows.undefined == factor) & (reason >= codes.TARGET)
+            reason[own], column[own] = codes.FEATURE, rows.schema.design.culprit(factor)[1]
+            expected[own] = np.nan
 
 
 def feature_shape(sample: Sample, trusted: np.ndarray) -> Shape | None:
     """How the numeric features go together in the `trusted` rows; None if they are too many."""
-    schema, raw = sample.rows.schema, sample.raw
+    schema, raw = sample.rows.schema.raw, sample.raw
     rows = np.flatnonzero(trusted[: sample.n_uniform])[:_SHAPE_ROWS]
     if raw is None or not 0 < schema.n_numeric <= min(_SHAPE_COLUMNS, len(rows) / 4):
         return None
