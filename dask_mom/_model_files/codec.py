@@ -16,7 +16,7 @@ from dask_mom._model_files.kinds import RECORDS, FormatError
 
 Path = tuple[str | int, ...]
 #: The Python types of an array's values, by the kind of its dtype.
-_ITEMS = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}, "U": {str}}
+_ITEMS: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "f": {int, float}, "U": {str}}
 
 
 class Encoder:

@@ -130,6 +130,17 @@ class Record(Kind):
                 raise FormatError(f"{path} does not fit the rest of the model")
 
 
+class Apart(Kind):
+    """The record of this tag, which may be defined later, and whose sizes are its own."""
+
+    def __init__(self, tag: str) -> None:
+        super().__init__(f"a record {tag!r}", lambda value: RECORDS[tag].takes(value))
+        self.tag = tag
+
+    def check_parts(self, value: Any, sizes: Sizes, path: str) -> None:
+        RECORDS[self.tag].check_parts(value, {}, path)
+
+
 class Estimator(Record):
     """Its parameters and, once it is fitted, its fields. A null under `unset` is no attribute."""
 

@@ -67,6 +67,10 @@ MODELS = {
     "hinge": (_fit(MOMClassifier(loss="hinge"), "kind"), "kind"),
     "multiclass": (_fit(MOMClassifier(), "grade"), "grade"),
     "search": (_fit(MOMSearchCV(MOMRegressor(), {"alpha": [0.0, 0.1]}, cv=2), "y"), "y"),
+    "formula": (
+        _fit(MOMRegressor(formula="a + bs(b, df=4) + c:site", missing="keep"), "y", None),
+        "y",
+    ),
     "detector": (_fit(MOMOutlierDetector(), None), None),
     "metric": (_fit(MOMMetricLearner(max_iter=10), "grade", NUMBERS), "grade"),
 }

@@ -38,7 +38,7 @@ def _estimator(name: str, **fields: Any) -> Estimator:
     fields |= {
         "n_features_in_": INTEGER,
         "feature_names_in_": Array("features", "O") | NULL,
-        "n_passes_": INTEGER,
+        "n_passes_": NUMBER,
     }
     unset = ("feature_names_in_", "classes_", "best_estimator_", "baseline", "stream", "output")
     private = {key: f"_{key}" for key in fields if not key.endswith("_")}

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from dask_mom._design.design import Design
 from dask_mom._findings.baseline import Baseline
 from dask_mom._model_files.kinds import (
     COUNTS,
@@ -11,8 +14,10 @@ from dask_mom._model_files.kinds import (
     NULL,
     NUMBER,
     TEXT,
+    Apart,
     Array,
     Each,
+    Kind,
     Record,
     Sizes,
 )
@@ -27,10 +32,10 @@ from dask_mom._stream.reservoir import Reservoir
 def _sizes(schema: Schema) -> Sizes:
     """The names that every shape after a model's schema may use."""
     sizes = {
-        "features": len(schema.layout.features),
-        "numeric": len(schema.layout.numeric),
-        "coded": len(schema.levels),
-        "p": schema.n_numeric,
+        "features": len(schema.raw.layout.features),
+        "numeric": len(schema.raw.layout.numeric),
+        "coded": len(schema.raw.levels),
+        "p": schema.raw.n_numeric,
         "width": schema.width,
         "slopes": schema.width - 1,
         "classes": len(schema.classes or ()),
@@ -39,6 +44,14 @@ def _sizes(schema: Schema) -> Sizes:
     }
     several = (schema.n_outputs,) if schema.n_outputs > 1 else ()
     return {name: (size,) for name, size in sizes.items()} | {"several": several}
+
+
+def _schema_holds(schema: Schema) -> bool:
+    if isinstance(design := schema.design, Design) and (
+        design.raw.design is not None or design.layout() != (schema.layout, schema.levels)
+    ):
+        return False
+    return len(schema.names) == schema.width - 1 and bool((schema.spread > 0).all())
 
 
 NAMES, LABELS = Each(TEXT), Each(LABEL)
@@ -51,22 +64,34 @@ LAYOUT = Record(
     timestamps=NAMES,
     named=FLAG,
     target=TEXT | NULL,
+    offset=TEXT | NULL,
+    numbered=NAMES,
+    width=INTEGER,
     holds=lambda layout: {*layout.coded, *layout.timestamps} <= {*layout.features},
+)
+DESIGN = Record(
+    "design",
+    Design,
+    raw=Apart("schema"),
+    formula=TEXT | NULL,
+    bases=Each(Kind("an array", lambda value: isinstance(value, np.ndarray))),
+    gaps=Each(INTEGER),
 )
 SCHEMA = Record(
     "schema",
     Schema,
     layout=LAYOUT,
-    centre=Array("p"),
-    spread=Array("p"),
-    indicator=Array("p", "b"),
+    centre=Array("built"),
+    spread=Array("built"),
+    indicator=Array("built", "b"),
     levels=Each(LABELS),
     classes=Each(LABEL, "classes") | NULL,
     fit_intercept=FLAG,
     class_weights=Array("classes") | NULL,
     weight_scale=NUMBER,
+    design=DESIGN | NULL,
     gives=_sizes,
-    holds=lambda schema: len(schema.names) == schema.width - 1 and (schema.spread > 0).all(),
+    holds=_schema_holds,
 )
 PROFILE = Record(
     "profile", Profile, quartiles=Array("3 m"), step=Array("m"), steady=Array("m", "b")
@@ -108,7 +133,8 @@ ROWS = Record(
     coded=Each(CODED, "coded"),
     target=Array("n") | CODED,
     weights=Array("n") | NULL,
-    omitted=("source", "first_row", "index", "ids", "carried"),
+    offset=Array("n") | NULL,
+    omitted=("source", "first_row", "index", "ids", "carried", "cluster"),
     gives=lambda rows: {"n": (len(rows),)},
 )
 SAMPLE = Record(

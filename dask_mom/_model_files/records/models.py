@@ -59,7 +59,8 @@ def _scatter_holds(scatter: Scatter) -> bool:
     columns = np.arange(scatter.schema.n_numeric)
     scored = columns if scatter.scored is None else scatter.scored
     lines = [scatter.tails.centre, *(group.scale.centre for group in scatter.groups)]
-    lines += [part.gauge.damping for part in (scatter, *scatter.groups) if part.gauge]
+    gauges = [scatter.gauge, *(group.gauge for group in scatter.groups)]
+    lines += [gauge.damping for gauge in gauges if gauge]
     return (
         bool(np.isin(scored, columns).all())
         and all(len(line) == len(scored) for line in lines)
@@ -68,6 +69,16 @@ def _scatter_holds(scatter: Scatter) -> bool:
 
 
 THETA, HISTORY = Array("width several"), Each(DICT, container=list)
+
+SHAPE = Record(
+    "shape",
+    Shape,
+    centre=Array("m"),
+    axes=Array("m k"),
+    along=Array("k"),
+    rest=NUMBER,
+    gives=lambda shape: {"m": shape.centre.shape},
+)
 
 # Linear models
 
@@ -100,6 +111,7 @@ TARGET = Either(
         limits=Each(NUMBER, "2"),
         tie=NUMBER,
         span=Each(NUMBER, "2"),
+        middle=NUMBER,
     ),
     Record(
         "labels",
@@ -148,6 +160,7 @@ SCREENING = Record(
     theta=THETA,
     weighting=WEIGHTING | NULL,
     profile=PROFILE,
+    shape=SHAPE | NULL,
 )
 ERRORS = Record(
     "errors",
@@ -156,6 +169,7 @@ ERRORS = Record(
     degrees=NUMBER,
     why_none=TEXT,
     final=FLAG,
+    weighted=FLAG,
 )
 
 # Streams
@@ -198,15 +212,6 @@ STREAM = Record(
 
 TAILS = Record(
     "tails", Tails, centre=Array("q"), scale=Array("2 q"), bend=Array("2 q"), ties=Array("q")
-)
-SHAPE = Record(
-    "shape",
-    Shape,
-    centre=Array("m"),
-    axes=Array("m k"),
-    along=Array("k"),
-    rest=NUMBER,
-    gives=lambda shape: {"m": shape.centre.shape},
 )
 GAUGE = Record(
     "gauge",
