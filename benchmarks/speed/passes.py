@@ -10,10 +10,10 @@ from benchmarks.speed.measure import Run
 from dask_mom import MOMRegressor
 from dask_mom._blocks import draw_blocks
 from dask_mom._engine.scanned import scanned
-from dask_mom._io.open import open_source
 from dask_mom._families import Squared
-from dask_mom._solvers.regression.sums import chunk_sums
+from dask_mom._io.open import open_source
 from dask_mom._mom.median import find_median
+from dask_mom._optimize.objective import sums
 
 BLOCK_ROWS = 10  # about what 5% of bad rows allow
 
@@ -28,7 +28,7 @@ def passes(run: Run) -> None:
             run.record(work, "one X @ w pass", seconds=floor)
             with scanned(open_source(X, case.y)) as table:
                 blocks = draw_blocks(table.counts, len(X) // BLOCK_ROWS, "within", 1)
-                refine = partial(chunk_sums, rule=fit.rule, theta=fit.theta)
+                refine = partial(sums, fit.weighting, fit.theta, False)
                 jobs = {
                     "refine pass": partial(table.reduce, refine),
                     "scoring pass": partial(

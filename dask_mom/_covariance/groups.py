@@ -84,7 +84,7 @@ def _is_far(gauge: Gauge, z: np.ndarray) -> np.ndarray:
 
 
 def _odd_cells(gauge: Gauge, z: np.ndarray, limit: float) -> list[int]:
-    """The few columns without which most of these rows are within `limit`; none if few will not do."""
+    """The few columns without which most of these rows are within `limit`, if a few will do."""
     z = z.copy()
     cells: list[int] = []
     while len(cells) < min(_MAX_CELLS, (z.shape[1] - 1) // 2):

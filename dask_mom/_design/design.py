@@ -132,7 +132,7 @@ class Design:
         return [":".join(each) for each in product(*parts)]
 
     def layout(self) -> tuple[Layout, tuple[tuple[Label, ...], ...]]:
-        """The built columns, and the levels of the coded ones. A level is its coefficient's name."""
+        """The built columns, and the coded ones' levels. A level is its coefficient's name."""
         features = [] if self.formula else list(self.raw.layout.features)
         levels = {}
         for block in self.blocks:
@@ -151,7 +151,7 @@ class Design:
             for f, x in values.items()
         }
         blocks = [block for block in self.blocks if block.numbers]
-        parts = [np.empty((len(raw), 0))]
+        parts: list[Matrix] = [np.empty((len(raw), 0))]
         for block in blocks:
             part = reduce(_row_products, [columns[factor] for factor in block.numbers])
             if block.coded:

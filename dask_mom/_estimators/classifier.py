@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from dask_mom._compose.fit import Settings
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
@@ -17,7 +18,6 @@ from dask_mom._estimators.base import Features
 from dask_mom._estimators.streaming import StreamingModel, can_stream
 from dask_mom._families import CLASSIFICATION, Logistic
 from dask_mom._fit import predict
-from dask_mom._fit.fit import Settings
 from dask_mom._fit.problem import Fit
 from dask_mom._judge.labels import judge_labels
 

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dask_mom._compose.fit import JudgeLearner, Settings, fit_table
 from dask_mom._design.formula import Formula, read_formula
 from dask_mom._design.learn import DesignLearner, describe_undefined
 from dask_mom._engine.once import reduce_source
@@ -23,7 +24,6 @@ from dask_mom._estimators.settings import resolve
 from dask_mom._estimators.summary import SummaryMixin
 from dask_mom._families import Family
 from dask_mom._fit.diagnostics import describe_far_values
-from dask_mom._fit.fit import JudgeLearner, Settings, fit_table
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
 from dask_mom._inference.sandwich import errors_from_sample

@@ -8,10 +8,10 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from dask_mom._compose.fit import Settings
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.streaming import StreamingModel, can_stream
 from dask_mom._families import REGRESSION, Squared
-from dask_mom._fit.fit import Settings
 from dask_mom._fit.predict import linear
 from dask_mom._fit.problem import Fit
 from dask_mom._judge.residuals import judge_numbers

@@ -14,6 +14,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from dask_mom._compose.candidates import fit_candidates
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
@@ -21,7 +22,6 @@ from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
 from dask_mom._schema.chunk import Layout
 from dask_mom._tuning import scores
-from dask_mom._tuning.candidates import fit_candidates
 from dask_mom._tuning.folding import Folding
 
 

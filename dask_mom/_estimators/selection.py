@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from dask_mom._compose.fit import Settings
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import MOMEstimator
-from dask_mom._fit.fit import Settings
 from dask_mom._fit.problem import Fit
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from dask_mom import _mom as rounds
+from dask_mom._compose.fit import JudgeLearner, Settings
 from dask_mom._estimators import parameters as check
 from dask_mom._families import Family
-from dask_mom._fit.fit import JudgeLearner, Settings
 
 SOLVERS = ("auto", "gd", "subgradient", "proximal", "admm")
 _ON_THE_SAMPLE = rounds.RoundSettings("auto", "minmax", "auto", "within", 0.0)

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from dask_mom import _stream as streams
+from dask_mom._compose.fit import Settings
 from dask_mom._engine.blas import single_threaded_blas
 from dask_mom._errors import DataError
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
-from dask_mom._fit.fit import Settings
 from dask_mom._schema.chunk import Label
 
 

@@ -72,7 +72,7 @@ def describe_far_values(sample: Sample, judge: Judge) -> list[str]:
             )
     return [
         f"The fit set aside {', and '.join(found)}: far from the column's other values, with "
-        "nothing in their rows to bear them out. If they are right, give them a column of their own."
+        "nothing in their rows to bear them out. If they are right, give them their own column."
     ] * bool(found)
 
 
@@ -174,8 +174,9 @@ def _dominant(sample: Sample, fit: Fit, aside: np.ndarray) -> Iterator[str]:
         > 1e3 * np.finfo(np.float32).eps * np.abs(rows.target[far]).min()
     ):
         yield (
-            f"{_about(sample).capitalize()}{counts[far].sum():,.0f} of the rows that were kept hold "
-            f"{share:.0%} of the squared error. No gap parts them from the rest, so they count as a "
+            f"{_about(sample).capitalize()}{counts[far].sum():,.0f} of the rows that were kept "
+            f"hold {share:.0%} of the squared error. No gap parts them from the rest, so they "
+            "count as a "
             "long tail, but errors such as a change of units could hide among them. Check the "
             "largest targets, or fit the typical row with estimand='bulk'."
         )

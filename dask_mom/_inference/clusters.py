@@ -27,7 +27,7 @@ class Totals(NamedTuple):
 
 
 def clustered_errors(data: Data, weighting: Weighting, theta: np.ndarray, sums: Sandwich) -> Errors:
-    """With the small-sample factor of Stata and statsmodels, and t on one less than the clusters."""
+    """With the small-sample factor of Stata and statsmodels, and t on the clusters less one."""
     found = influence(sums, data.schema)
     if isinstance(found, Errors):
         return found

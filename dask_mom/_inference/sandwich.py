@@ -141,7 +141,8 @@ def _solve_dense(bread: np.ndarray, contrasts: np.ndarray) -> tuple[np.ndarray, 
     """The contrasts times the pseudo-inverse, their part in the null space, and the rank."""
     values, vectors = np.linalg.eigh(bread)
     solid, parts = np.abs(values) > _SINGULAR * np.abs(values).max(), contrasts @ vectors
-    return (parts[:, solid] / values[solid]) @ vectors[:, solid].T, parts[:, ~solid], solid.sum()
+    solved = (parts[:, solid] / values[solid]) @ vectors[:, solid].T
+    return solved, parts[:, ~solid], int(solid.sum())
 
 
 def _solve_sparse(bread: Any, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
@@ -153,7 +154,7 @@ def _solve_sparse(bread: Any, contrasts: np.ndarray) -> tuple[np.ndarray, np.nda
     for _ in range(3):
         solution += solve(rest.T).T
         rest = contrasts - solution @ bread
-    return solution, rest, np.count_nonzero(bread.diagonal())
+    return solution, rest, int(np.count_nonzero(bread.diagonal()))
 
 
 def _contrasts(schema: Schema) -> np.ndarray:

@@ -37,7 +37,7 @@ def open_source(
     `y`, `sample_weight`, `offset` and `cluster` are values, or names of columns of `X`; an offset
     of 0 is none. With `classes` the target holds labels. `like` is a fitted model's layout: its
     columns are matched by name and read as they were at the fit, and all others are ignored.
-    `like_classes` are that model's classes. A formula gives the `levels` and `width` of a `Request`.
+    `like_classes` are that model's classes. A formula gives a `Request`'s `levels` and `width`.
 
     Lazy input is not computed, unless it has unknown sizes and must be paired with an unrelated
     `y`: then its rows are counted first.

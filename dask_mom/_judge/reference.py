@@ -58,7 +58,7 @@ def fit_reference(
 
 
 def _start(rows: Rows, floor: float, seed: int, handed: list[np.ndarray]) -> np.ndarray:
-    """An S-estimate of the slopes and medians for the levels, by turns (Maronna and Yohai, 2000)."""
+    """S-estimated slopes and medians for the levels, by turns (Maronna and Yohai, 2000)."""
     numbers, y, p = rows.without_levels(), rows.target, rows.schema.n_numeric
     theta, own = rows.empty(np.median(y)), np.r_[:p, -1]
     for _ in range(2 if len(rows.slots) else 1):

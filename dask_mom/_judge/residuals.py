@@ -54,7 +54,7 @@ class Residuals:
     def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
         residual = self.standardised(rows, eta, doubt)
         score = np.abs(residual)
-        # Past the Gaussian range the side with the lighter tail catches up, so one threshold serves.
+        # Past the Gaussian range the lighter tail catches up, so one threshold serves.
         start = min(GAUSSIAN_LIMIT, *self.limits)
         far = np.flatnonzero(score > start)
         limit = np.where(residual[far] < 0, *self.limits)
@@ -152,7 +152,7 @@ def _tie(uniform: np.ndarray, sampled: np.ndarray) -> float:
 
 
 def _least_scale(y: np.ndarray, tie: float) -> float:
-    """Half a step of a discrete target, or half the way from its tie; otherwise the size of rounding errors."""
+    """Half a discrete target's step, or half the way from its tie; else the size of rounding."""
     values, counts = np.unique(y, return_counts=True)
     common = counts >= max(3, len(y) / 100)
     step = (

@@ -26,7 +26,7 @@ _TRIMMED = 0.25  # of the rows; on half of them, a wide model only confirms itse
 
 
 def is_wide(rows: Rows) -> bool:
-    """Whether a fit to half of these rows could absorb the bad ones, or needs too large a matrix."""
+    """Whether a fit to half of these rows could absorb the bad ones, or needs a huge matrix."""
     p = rows.schema.n_numeric + 1
     few = len(rows) < (2 if p <= _FEW_COLUMNS else 5) * p
     return few or p > MAX_HESSIAN or not is_dense(rows.numeric)

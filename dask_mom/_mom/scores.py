@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from dask_mom._schema.rows import Rows
 Sums = dict[tuple[int, int], np.ndarray]
 
 
-class Poll(NamedTuple):
+@dataclass(frozen=True)
+class Poll:
     """The blocks that one step ranks: `count` of a partition's, at most."""
 
     data: Data

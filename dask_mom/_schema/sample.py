@@ -49,7 +49,7 @@ class Sample:
         return self.rows.take(slice(min(self.n_uniform, limit or self.n_uniform)))
 
     def thinned(self, limit: int) -> tuple[np.ndarray, np.ndarray]:
-        """The places of the first `limit` uniform rows and of all rare ones, and their expansion."""
+        """The places of the first `limit` uniform rows and all rare ones, and their expansion."""
         common = self.expansion >= self.expansion[: self.n_uniform].max() * (1 - 1e-9)
         common[self.n_uniform :] = False
         chosen = np.flatnonzero(~common | (np.cumsum(common) <= limit))

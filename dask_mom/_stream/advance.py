@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from dask_mom._compose.fit import Settings
 from dask_mom._engine.once import reduce_source
 from dask_mom._errors import DataError
-from dask_mom._fit.fit import Settings
 from dask_mom._fit.predict import complete_rows
 from dask_mom._fit.problem import Fit
 from dask_mom._io.source import Source

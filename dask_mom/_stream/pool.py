@@ -49,7 +49,7 @@ class Pool:
         return total, round(aside + total.n_rows - total.n_kept)
 
     def outvoted(self, theta: np.ndarray) -> list[range]:
-        """The recent batches that the others reject. Those that the reference fit rejects are not among
+        """The recent batches that the others reject. Those the reference rejects are not among
         them: if they go on, they must be able to overturn it."""
         return [range(*self.runs[i]) for i in np.flatnonzero(self._outvoted(theta))]
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from dask_mom._compose.fit import Settings, fit_table
 from dask_mom._engine.data import OneChunk
 from dask_mom._errors import DataError
-from dask_mom._fit.fit import Settings, fit_table
 from dask_mom._fit.problem import Fit
 from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_mom._compose.fit import Settings
 from dask_mom._errors import DataError
-from dask_mom._fit.fit import Settings
 from dask_mom._fit.problem import Fit
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.chunk import Label
@@ -48,7 +48,7 @@ class Stream:
         return self.earlier_rows + (self.reservoir.tally.n_rows if self.reservoir else 0)
 
     def current_alpha(self, settings: Settings) -> float:
-        """A chosen alpha was right for the reference fit's rows, and falls with the root of the rows."""
+        """A chosen alpha suited the reference fit's rows, and falls with the root of the rows."""
         if settings.alpha is not None:
             return settings.alpha
         assert self.reservoir is not None

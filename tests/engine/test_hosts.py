@@ -38,9 +38,9 @@ def test_fits_in_tasks_that_hold_every_thread(client, path, kind):
         assert [future.result(timeout=90) for future in futures] == [wanted] * 2
 
 
-def test_an_asynchronous_client_is_told_to_use_a_thread(_shared_client, path):
+def test_an_asynchronous_client_is_told_to_use_a_thread(client, path):
     async def fit():
-        async with Client(_shared_client.scheduler.address, asynchronous=True):
+        async with Client(client.scheduler.address, asynchronous=True):
             with pytest.raises(ClusterError, match=r"asynchronous.*asyncio\.to_thread"):
                 MOMRegressor().fit(read_table(path), "y")
             assert MOMRegressor().fit(X, Y).n_rows_ == 1000

@@ -50,7 +50,7 @@ def _holds(model: Any) -> bool:
     """A search is over a linear model. The others have their features' names, if there were any."""
     if hasattr(model, "estimator"):
         return LINEAR_MODEL.takes(model.estimator)
-    return model._schema.layout.named == hasattr(model, "feature_names_in_")
+    return model._schema.raw.layout.named == hasattr(model, "feature_names_in_")
 
 
 _CLASSES = Array("classes", "biufUO")

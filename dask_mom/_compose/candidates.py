@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from dask_mom._compose.fit import Settings, fit_table
 from dask_mom._engine.data import Data
 from dask_mom._events import emit
-from dask_mom._fit.fit import Settings, fit_table
 from dask_mom._judge.judge import Judge
 from dask_mom._schema.sample import Sample
 from dask_mom._tuning.folding import Folding
