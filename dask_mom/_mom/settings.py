@@ -38,7 +38,7 @@ def check(settings: RoundSettings, family: Family, has_l1: bool) -> None:
         )
     if solver == "admm" and not family.smooth:
         raise ValueError(
-            f"solver='admm' needs a quadratic model of the loss, and loss={family.name!r} has none; "
+            f"solver='admm' needs a quadratic model, and loss={family.name!r} has none; "
             "use solver='proximal' or 'subgradient'"
         )
     if n_blocks == "lepski" and family.estimand is None:
