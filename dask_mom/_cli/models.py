@@ -23,7 +23,9 @@ from dask_mom._io.table import Table
 from dask_mom._model_files import load
 
 _ESTIMATORS = {"regression": "MOMRegressor", "classification": "MOMClassifier"}
-_ONLY_FOR = {"estimand": "regression", "class_weight": "classification"}
+_ONLY_FOR = dict.fromkeys(("estimand", "power", "quantile"), "regression") | {
+    "class_weight": "classification"
+}
 _FACTS = ("n_rows", "n_dropped", "n_set_aside", "n_passes", "n_iter", "converged", "alpha")
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 

@@ -16,7 +16,7 @@ from dask_mom._cli.values import ClassWeights, Names, Number, StorageOption
 
 Decorator = Callable[[Any], Any]
 LOSSES = {
-    "regression": ("squared", "huber", "absolute"),
+    "regression": ("squared", "huber", "absolute", "quantile", "poisson", "gamma", "tweedie"),
     "classification": ("logistic", "hinge", "perceptron"),
 }
 
@@ -60,6 +60,8 @@ MODEL = _section(
         "The loss on the rows that are kept.",
         "squared, or logistic",
     ),
+    _option("--power", Number(high=2), "Of the variance, for --loss tweedie: from 1 to 2.", 1.5),
+    _option("--quantile", Number(high=1), "The one to fit, for --loss quantile.", 0.5),
     _option("--formula", str, 'The terms: "log(area) + bs(age, df=5) + region:size + C(zip)".'),
     _option("--alpha", Number("auto"), "The penalty's strength; auto cross-validates it.", 0),
     _option("--l1-ratio", Number(high=1), "The L1 share of the penalty.", 1),
@@ -97,7 +99,7 @@ ROUNDS = _section(
     _option("--shuffle", Choice(["within", "none", "global"]), "How blocks are drawn.", "within"),
     _option("--band", Number(high=1), "The share of the blocks that takes part in a step.", 0),
     _switch("subsample", "Let rounds on a large table rank a random subset of the blocks."),
-    _switch("refine", "Refit on the rows that the MOM fit finds clean."),
+    _switch("refine", "End with the classical fit to the rows that are not wrong."),
     _option("--max-iter", Number("auto", whole=True, positive=True), "The most steps.", "auto"),
     _option("--tol", Number("auto"), "The stopping tolerance.", "auto"),
 )

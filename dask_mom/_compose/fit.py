@@ -24,8 +24,8 @@ from dask_mom._tuning.alpha import choose_alpha
 _ROUNDS_BEFORE_REFINING = 10  # they cost two passes each, and need only find the basin
 _LARGEST = 1e140  # a typical target, whose squares still add up
 
-#: From a sample, a seed, and models that compete to be the judge's reference.
-JudgeLearner = Callable[[Sample, int, list[np.ndarray]], Judge]
+#: From a sample, the family, a seed, and models that compete to be the judge's reference.
+JudgeLearner = Callable[[Sample, Family, int, list[np.ndarray]], Judge]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Settings:
         emit("start")
         if np.median(np.abs(sample.rows.target)) > _LARGEST:
             raise DataError(f"Most targets exceed {_LARGEST:g}, too large to square. Rescale them.")
-        return self.learner(sample.defined(), self.seed, list(handed))
+        return self.learner(sample.defined(), self.family, self.seed, list(handed))
 
     def problem(self, data: Data, sample: Sample, judge: Judge, alpha: float) -> Problem:
         penalty = ElasticNet.of(alpha, self.l1_ratio, self.units(data.schema))

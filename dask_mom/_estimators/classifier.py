@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.streaming import StreamingModel, can_stream
-from dask_mom._families import CLASSIFICATION, Logistic
+from dask_mom._families import CLASSIFICATION
 from dask_mom._fit import predict
 from dask_mom._fit.problem import Fit
 from dask_mom._judge.labels import judge_labels
@@ -54,7 +54,6 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
     _target = "classes"
     _losses = CLASSIFICATION
     _learner = staticmethod(judge_labels)
-    _classical = Logistic()
 
     def __init__(
         self,
@@ -167,10 +166,6 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
                 "class_weight, unless a dict or None,", self.class_weight, ["balanced"]
             )
         return super()._settings()
-
-    def _test_loss(self, candidates: Sequence[Settings]) -> Callable[..., Any]:
-        logistic = all(settings.family == Logistic() for settings in candidates)
-        return Logistic().value if logistic else super()._test_loss(candidates)
 
     def _check_table(self, table: ScannedTable) -> None:
         classes = table.schema.classes or ()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -26,6 +27,7 @@ from dask_mom._families import Family
 from dask_mom._fit.diagnostics import describe_far_values
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
+from dask_mom._inference.deviance import deviance_sums, with_deviance
 from dask_mom._inference.sandwich import errors_from_sample
 from dask_mom._io.source import Source
 from dask_mom._judge.judge import Judge
@@ -150,11 +152,10 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         fit, kept = self._fit, judge.kept(sample.rows)
         usual = profile(sample.of_cells, kept), feature_shape(sample, kept)
         self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, *usual)
-        self._errors = errors_from_sample(sample, fit, penalised=self.alpha_ > 0)
-
-    def _test_loss(self, candidates: Sequence[Settings]) -> Callable[..., Any]:
-        """What a search scores these candidates by."""
-        return candidates[0].family.error
+        errors = errors_from_sample(sample, fit, penalised=self.alpha_ > 0)
+        counts = kept * sample.expansion * ~np.isin(sample.chunks, fit.rejected_chunks)
+        sums = deviance_sums(settings.family, fit.theta, sample.rows, counts)
+        self._errors = with_deviance(errors, sums, fit.theta)
 
     def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:
         """`coef_` and `intercept_` in scikit-learn's shapes."""

@@ -5,28 +5,41 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from dask_mom._compose.fit import Settings
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.streaming import StreamingModel, can_stream
-from dask_mom._families import REGRESSION, Squared
-from dask_mom._fit.predict import linear
+from dask_mom._families import REGRESSION, Family
+from dask_mom._fit.predict import mean
 from dask_mom._fit.problem import Fit
+from dask_mom._judge.amounts import judge_amounts
+from dask_mom._judge.judge import Judge
 from dask_mom._judge.residuals import judge_numbers
+from dask_mom._schema.sample import Sample
+
+
+def _learn_judge(sample: Sample, family: Family, seed: int, handed: list[np.ndarray]) -> Judge:
+    return (judge_amounts if family.log_link else judge_numbers)(sample, family, seed, handed)
 
 
 class MOMRegressor(RegressorMixin, StreamingModel):
     """Linear regression that gives the model of the clean rows, at any scale.
 
-    By default a scan draws a sample, Median-of-Means descent on it finds the clean rows' model
-    roughly, and a few passes over all rows refine that. Nothing needs tuning.
+    A scan draws a sample, from which a judge learns which rows are wrong. A few passes then give
+    the classical fit to all the others. Nothing needs tuning.
 
     Parameters
     ----------
-    loss : {"squared", "huber", "absolute"}
-        The loss on the rows that are kept.
+    loss : {"squared", "huber", "absolute", "quantile", "poisson", "gamma", "tweedie"}
+        The loss on the rows that are kept. The last three have a log link, and a target that they
+        cannot have, such as a negative one, is a bad row.
+    power : float
+        For "tweedie", the power of the mean that the variance follows, from 1 to 2.
+    quantile : float
+        For "quantile", the one to fit, between 0 and 1.
     alpha : float or "auto"
         The strength of the penalty, as in scikit-learn's ElasticNet.
     l1_ratio : float
@@ -35,8 +48,8 @@ class MOMRegressor(RegressorMixin, StreamingModel):
     standardize : bool
         Whether the penalty applies to robustly scaled columns. `coef_` is in your units either way.
     solver : {"auto", "gd", "subgradient", "proximal", "admm"}
-        A named solver runs MOM rounds over all the data. "auto" runs them on the sample, unless
-        `refine` is off or one of the next four parameters is set.
+        A named solver runs MOM rounds over all the data. "auto" runs none, unless `refine` is
+        off or one of the next five parameters is set.
     objective : {"minmax", "min"}
         Whether blocks are ranked by a difference of losses or by the loss.
     n_blocks : int, "auto", "lepski" or "chunks"
@@ -49,9 +62,11 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         Whether rounds on a large table may rank a random subset of the blocks, and share a read.
         With False each one ranks them all, as published.
     refine : bool
-        Whether to refit on the rows that the MOM fit finds clean.
+        Whether to end with the classical fit to the rows that are not wrong.
     estimand : {"auto", "bulk", "mean"}
-        Whether to fit the typical row, or the conditional mean without the gross rows.
+        "mean" is the classical fit to the rows that are not wrong. So is "auto", but it clips the
+        noise where that is shown to be symmetric and heavy-tailed. "bulk" is the high-breakdown
+        fit to the typical row.
     max_iter : int or "auto"
         The most rounds, or the most refining passes where no rounds run over all the data.
     tol : float or "auto"
@@ -74,7 +89,7 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         The penalty's strength, as given or as chosen.
     estimand_ : str
     scale_ : float
-        The robust deviation of the residuals.
+        The robust deviation of the residuals; of their logarithms, under a log link.
     n_rows_, n_dropped_, n_set_aside_ : int
         Rows that were fitted, dropped for missing values, and, of the fitted, set aside as bad.
     n_passes_, n_iter_ : float, int
@@ -85,17 +100,32 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         The number of blocks, as given or as chosen, where MOM rounds ran over all the data.
     rejected_chunks_ : list of int
         The chunks that ``n_blocks="chunks"`` left out.
+
+    References
+    ----------
+    Yohai (1987), "High breakdown-point and high efficiency robust estimates for regression", for
+    the judge's reference fit. Lecué and Lerasle (2020), "Robust machine learning by
+    median-of-means: theory and practice", for the rounds.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 1))
+    >>> y = 2 * X[:, 0]
+    >>> X[:3] = -9999
+    >>> MOMRegressor().fit(X, y).coef_.round(3)
+    array([2.])
     """
 
     _target = "numbers"
     _losses = REGRESSION
-    _learner = staticmethod(judge_numbers)
-    _classical = Squared()
+    _learner = staticmethod(_learn_judge)
 
     def __init__(
         self,
         *,
         loss: str = "squared",
+        power: float = 1.5,
+        quantile: float = 0.5,
         alpha: float | str = 0.0,
         l1_ratio: float = 1.0,
         fit_intercept: bool = True,
@@ -115,6 +145,8 @@ class MOMRegressor(RegressorMixin, StreamingModel):
         random_state: Any = 0,
     ) -> None:
         self.loss = loss
+        self.power = power
+        self.quantile = quantile
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
@@ -153,6 +185,7 @@ class MOMRegressor(RegressorMixin, StreamingModel):
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """Predict the target of each row. Columns are matched by name, and unused ones ignored.
 
+        Under a log link this is the mean, not its logarithm.
         `offset` is as for `fit`; by default it is the column that the fit used.
 
         Returns
@@ -162,7 +195,8 @@ class MOMRegressor(RegressorMixin, StreamingModel):
             a Dask array for a Dask or zarr array.
         """
         source = self._open_fitted(X, offset)
-        return self._map_rows(source, partial(linear, self._fit.theta), "prediction")
+        predict = partial(mean, self._judge.family, self._fit.theta)
+        return self._map_rows(source, predict, "prediction")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² over all rows, bad ones included, in one pass."""

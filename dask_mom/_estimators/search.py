@@ -15,11 +15,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._compose.candidates import fit_candidates
+from dask_mom._compose.fit import Settings
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
+from dask_mom._families import Family
 from dask_mom._schema.chunk import Layout
 from dask_mom._tuning import scores
 from dask_mom._tuning.folding import Folding
@@ -114,14 +116,14 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         settings = [model._settings() for model in models]
         losses, n_passes = np.empty((folding.n_folds, len(grid))), 0.0
         layouts: dict[int, Layout] = {}
-        for group in (groups := _sharing_a_scan(models)):
+        for group in (groups := _sharing_a_scan(models, settings)):
             first, chosen = models[group[0]], [settings[i] for i in group]
             strictest = max(chosen, key=lambda s: bool(s.rounds and s.rounds.n_blocks == "chunks"))
             with first._scanned(X, y, sample_weight, features, offset, strictest) as table:
                 _check_size(table, folding.n_folds, n_blocks)
                 first._check_table(table)
                 layouts |= dict.fromkeys(group, table.schema.raw.layout)
-                judge, loss = chosen[0].judge(table.sample), first._test_loss(settings)
+                judge, loss = chosen[0].judge(table.sample), _test_loss(settings, chosen[0].family)
                 thetas = fit_candidates(table, table.sample, judge, chosen, folding)
                 test = scores.Test(thetas, folding, loss, _same_weights(models))
                 bounded = loss == chosen[0].family.error and chosen[0].family.estimand is None
@@ -188,11 +190,18 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         return deepcopy(get_tags(self.estimator))
 
 
-def _sharing_a_scan(models: Sequence[Any]) -> list[list[int]]:
-    """The candidates, grouped by the parameters that change what a scan finds."""
+def _test_loss(settings: Sequence[Settings], own: Family) -> Callable[..., Any]:
+    """The family's own, if all candidates have one kind; else their predictions' error."""
+    first = settings[0].family
+    return first.test_loss if all(type(s.family) is type(first) for s in settings) else own.error
+
+
+def _sharing_a_scan(models: Sequence[Any], settings: Sequence[Settings]) -> list[list[int]]:
+    """The candidates, grouped by the parameters that change what a scan or a judge finds."""
     groups = defaultdict(list)
-    for i, model in enumerate(models):
-        groups[model.fit_intercept, model.missing, model.formula, _class_weight(model)].append(i)
+    for i, (model, own) in enumerate(zip(models, settings, strict=True)):
+        scan = model.fit_intercept, model.missing, model.formula, _class_weight(model)
+        groups[*scan, own.family.log_link, *own.family.is_valid(np.zeros(1))].append(i)
     return list(groups.values())
 
 

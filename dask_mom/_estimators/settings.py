@@ -1,14 +1,17 @@
 """From a linear estimator's parameters to a solver's settings."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from dask_mom import _mom as rounds
 from dask_mom._compose.fit import JudgeLearner, Settings
 from dask_mom._estimators import parameters as check
-from dask_mom._families import Family
+from dask_mom._families import REGRESSION, Family
 
 SOLVERS = ("auto", "gd", "subgradient", "proximal", "admm")
+#: The parameters of a single loss: its name, and their range.
+_OF_A_FAMILY = {"power": ("tweedie", 1.0, 2.0), "quantile": ("quantile", 1e-9, 1 - 1e-9)}
 _ON_THE_SAMPLE = rounds.RoundSettings("auto", "minmax", "auto", "within", 0.0)
 
 
@@ -16,7 +19,7 @@ def resolve(
     params: Mapping[str, Any], losses: Mapping[str, type[Family]], learner: JudgeLearner
 ) -> Settings:
     """Raises ValueError for a bad value, and for one that the others would make meaningless."""
-    family = losses[check.choice("loss", params.get("loss", "squared"), losses)]()
+    family = _family(params, losses)
     alpha = check.number_or_auto("alpha", params["alpha"])
     l1_ratio = check.number("l1_ratio", params.get("l1_ratio", 1.0), 1.0)
     refine = check.flag("refine", params["refine"])
@@ -34,6 +37,21 @@ def resolve(
         tol=check.number_or_auto("tol", params["tol"]),
         seed=check.seed(params["random_state"]),
     )
+
+
+def _family(params: Mapping[str, Any], losses: Mapping[str, type[Family]]) -> Family:
+    loss = check.choice("loss", params.get("loss", "squared"), losses)
+    own = {}
+    for name, (owner, low, high) in _OF_A_FAMILY.items():
+        usual = getattr(REGRESSION[owner], name)
+        value = params.get(name, usual)
+        if not (isinstance(value, Real) and low <= float(value) <= high):
+            raise ValueError(f"{name} must lie between {low:.0f} and {high:.0f}, got {value!r}.")
+        if loss == owner:
+            own[name] = float(value)
+        elif value != usual:
+            raise ValueError(f"{name}={value!r} needs loss={owner!r}, not loss={loss!r}.")
+    return losses[loss](**own)
 
 
 def _rounds(
@@ -63,6 +81,6 @@ def _estimand(value: Any, family: Family, refine: bool) -> str:
         raise ValueError(f"estimand={estimand!r} guides the refinement, so it needs refine=True.")
     if estimand == "mean" and family.estimand != "mean":
         raise ValueError(
-            f"estimand='mean' needs loss='squared'; loss={family.name!r} fits no mean."
+            f"estimand='mean' needs a loss such as 'squared'; loss={family.name!r} fits no mean."
         )
     return estimand

@@ -17,9 +17,12 @@ from dask_mom._families import Family
 from dask_mom._fit.problem import Fit
 from dask_mom._inference.classical import non_robust
 from dask_mom._inference.clusters import clustered_errors
+from dask_mom._inference.deviance import deviance_sums, with_deviance
 from dask_mom._inference.sandwich import Errors, Sandwich, errors_from, obstacle, reported, sandwich
 from dask_mom._inference.summary import Summary, coefficient_table
+from dask_mom._judge.judge import Judge
 from dask_mom._schema.limits import MAX_HESSIAN
+from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 
 
@@ -28,7 +31,6 @@ class SummaryMixin:
     _applied_schema: Callable[[], Schema]
     _fit: Fit
     _errors: Errors  # from the fit's sample
-    _classical: Family  # of the non-robust fit
     missing: str
     alpha_: float
     n_rows_: int
@@ -48,8 +50,8 @@ class SummaryMixin:
         Parameters
         ----------
         X, y, sample_weight, offset : optional
-            The data of the fit. With it the errors come from every row, and least squares or
-            logistic regression is shown beside the fit. Without it they come from the fit's sample.
+            The data of the fit. With it the errors come from every row, and the classical fit
+            to all of them is shown beside the fit. Without it they come from the fit's sample.
         level : float
             The intervals' confidence level.
         cluster : array or series of shape (n_rows,), or the name of a column of `X`, optional
@@ -68,6 +70,7 @@ class SummaryMixin:
             raise ValueError("summary needs X as well as y, or no data at all.")
         fit, schema, errors = self._fit, self._applied_schema(), self._errors
         n_rows, n_set_aside, classical, notes = self.n_rows_, fit.n_set_aside, None, []
+        family, goodness = self._judge.family, errors
         wide = fit.theta.size > MAX_HESSIAN or n_rows < len(fit.theta)
         valid = not obstacle(schema, fit, self.alpha_ > 0, n_rows)
         # Only the sample knows which rows lay in the chunks that the fit left out.
@@ -82,14 +85,17 @@ class SummaryMixin:
             options = {"sample_weight": sample_weight, "cluster": cluster}
             source = open_as_fitted(self._judge, X, y, offset, need_target=True, **options)
             with scanned(source, missing=self.missing, schema=schema) as table:
-                classical = None if wide else non_robust(table, table.sample, self._classical)
+                classical = None if wide else non_robust(table, table.sample, family.classical)
                 if valid:
                     errors, sums = _errors_of(table, fit, cluster is not None)
                     n_rows, n_set_aside = int(sums.n_rows), int(sums.n_rows - sums.n_kept)
+                if not (fit.rejected_chunks or errors.final):
+                    task = partial(_deviance_sums, self._judge.judge, family, fit.theta)
+                    goodness = with_deviance(errors, table.reduce(task, stage="summary"), fit.theta)
             if table.n_rows != self.n_rows_:
                 notes.append(f"This is not the data of the fit, which had {self.n_rows_:,} rows.")
         if classical is not None:
-            notes.insert(0, f"non_robust is unpenalised {self._classical.title} on all rows.")
+            notes.insert(0, f"non_robust is unpenalised {family.classical.title} on all rows.")
         elif X is not None:
             notes.insert(0, "The table is too wide for a non-robust fit to compare with.")
         how = "Sandwich standard errors from the fit's sample"
@@ -99,9 +105,12 @@ class SummaryMixin:
                 how = f"Cluster-robust standard errors from {errors.degrees + 1:,.0f} clusters"
         notes[:0] = _describe(errors, schema, f"{how}; {100 * level:g}% intervals.")
         terms = coefficient_table(schema, fit.theta, errors, level, classical)
-        return Summary(
-            type(self).__name__, terms, level, n_rows, n_set_aside, (*notes, *fit.warnings)
-        )
+        head = type(self).__name__, terms, level, n_rows, n_set_aside
+        return Summary(*head, (*notes, *fit.warnings), goodness.deviance, goodness.dispersion)
+
+
+def _deviance_sums(judge: Judge, family: Family, theta: np.ndarray, rows: Rows) -> np.ndarray:
+    return deviance_sums(family, theta, rows, 1.0 * judge.kept(rows))
 
 
 def _errors_of(table: ScannedTable, fit: Fit, clustered: bool) -> tuple[Errors, Sandwich]:

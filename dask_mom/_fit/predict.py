@@ -85,6 +85,10 @@ def linear(theta: np.ndarray, rows: Rows) -> np.ndarray:
     return rows.predict(theta)
 
 
+def mean(family: Family, theta: np.ndarray, rows: Rows) -> np.ndarray:
+    return family.mean(rows.predict(theta))
+
+
 def class_probabilities(theta: np.ndarray, rows: Rows) -> np.ndarray:
     eta = rows.predict(theta)
     if eta.ndim == 1:

@@ -106,7 +106,7 @@ def _first_point(problem: Problem, objective: Objective) -> np.ndarray:
     if wide and problem.penalty.l1.any() and family.convex:  # the fastest way to a support
         fits = FoldFits(ByColumn.of(rows), family, np.full(len(rows), -1), weights)
         return fits.path(weights, [problem.penalty])[0, 0]
-    if family.convex and (wide or isinstance(family, Squared)):
+    if family.convex and (wide or family.log_link or isinstance(family, Squared)):
         return rows.empty(family.null(rows.target, weights, schema.n_outputs))
     return (problem.judge.theta.T * (rows.squares(weights) > 0)).T
 

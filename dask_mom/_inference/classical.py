@@ -24,5 +24,6 @@ def non_robust(data: Data, sample: Sample, family: Family) -> np.ndarray:
     objective = Objective(
         data, rows, partial(evenly, family), ElasticNet.of(0.0, 0.0, schema.units)
     )
-    found = minimise(objective, rows.empty(0.0), _TOLERANCE, _MAX_PASSES, measured=True)
+    start = family.null(rows.target, rows.weigh(np.ones(len(rows))), 1) if family.log_link else 0.0
+    found = minimise(objective, rows.empty(start), _TOLERANCE, _MAX_PASSES, measured=True)
     return found.theta if found.history else np.full_like(found.theta, np.nan)

@@ -30,6 +30,8 @@ class Errors:
     why_none: str = ""
     final: bool = False  # True where the fit's own weights are lost, so no pass can improve on them
     weighted: bool = False  # whether the rows had weights
+    deviance: float = np.nan
+    dispersion: float = np.nan
 
 
 class Sandwich(NamedTuple):

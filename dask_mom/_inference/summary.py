@@ -33,6 +33,9 @@ class Summary:
         The usable rows, and how many of them the fit gave no weight.
     notes : tuple of str
         Where the errors come from or why there are none, and any doubts about the fit.
+    deviance, dispersion : float
+        Of the rows that are not wrong, or estimated from the fit's sample if no data was given.
+        The dispersion is Pearson's. Each is NaN for a loss that has none.
     """
 
     title: str
@@ -41,6 +44,8 @@ class Summary:
     n_rows: int
     n_set_aside: int
     notes: tuple[str, ...]
+    deviance: float = np.nan
+    dispersion: float = np.nan
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `table`."""
@@ -61,7 +66,9 @@ class Summary:
 
     def _heading(self) -> str:
         share = self.n_set_aside / max(self.n_rows, 1)
-        return f"{self.title}: {self.n_rows:,} rows, {self.n_set_aside:,} set aside ({share:.2%})"
+        rows = f"{self.title}: {self.n_rows:,} rows, {self.n_set_aside:,} set aside ({share:.2%})"
+        figures = {"deviance": self.deviance, "dispersion": self.dispersion}
+        return rows + "".join(f", {k} {v:.6g}" for k, v in figures.items() if np.isfinite(v))
 
 
 def coefficient_table(

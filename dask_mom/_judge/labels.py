@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dask_mom._families import Logistic
+from dask_mom._families import Family, Logistic
 from dask_mom._families.classes import log_loss
 from dask_mom._judge.cells import learn_cells
 from dask_mom._judge.judge import Doubt, Judge, doubt_of
@@ -72,7 +72,7 @@ class Labels:
         return np.zeros(len(rows))
 
 
-def judge_labels(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
+def judge_labels(sample: Sample, family: Family, seed: int, handed: list[np.ndarray]) -> Judge:
     """Learn the judge of a class label. The `handed` models compete to be its reference."""
     rows, schema = replace(sample.rows, weights=None), sample.rows.schema
     labels, k = rows.target.astype(np.intp), len(schema.classes or ())

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_mom._families.base import robust_scale
-from dask_mom._judge.cells import learn_cells
+from dask_mom._families.base import Family, robust_scale
+from dask_mom._judge.cells import Cells, learn_cells
 from dask_mom._judge.judge import Doubt, Judge, doubt_of, without_luck
 from dask_mom._judge.reference import fit_reference
 from dask_mom._judge.spread import Spread, learn_spread
@@ -94,36 +94,60 @@ class Residuals:
         return (rows.target - eta) * slopes / (slopes**2 + self.spread.at(rows, eta) ** 2)
 
 
-def judge_numbers(sample: Sample, seed: int, handed: list[np.ndarray]) -> Judge:
+def judge_numbers(sample: Sample, family: Family, seed: int, handed: list[np.ndarray]) -> Judge:
     """Learn the judge of a numeric target. The `handed` models compete to be its reference."""
     rows, y, expansion = sample.rows, sample.rows.target, float(sample.expansion.max())
-    middle = float(np.median(y))
-    unit = robust_scale(y - middle)
-    cells = learn_cells(sample, ((y - middle) / unit)[:, None], [])
+    cells = cells_beside(sample, np.ones(len(y), dtype=bool))
     suspect, wrong = (cells.reach(rows.raw.numeric, box) > 1 for box in (cells.edge, cells.limit))
     tie = _tie(y[: sample.n_uniform][~suspect[: sample.n_uniform]], y[~suspect])
-    used = ~wrong & (y != tie)
-    if used.sum() < 3:
-        used = np.ones(len(y), dtype=bool)
-    some, y = rows.take(used), y[used]
-    span = _span(y, expansion)
-    suspect = suspect[used] | (y < span[0]) | (y > span[1])
+    used = _most(~wrong & (y != tie))
+    span = span_of(y[used], expansion)
+    floor = least_scale(y[_most(used & ~suspect & (span[0] <= y) & (y <= span[1]))], tie)
+    judge = fit_residuals(rows.take(used), cells, span, floor, expansion, seed, handed)
+    assert isinstance(judge.target, Residuals)
+    return without_luck(replace(judge, target=replace(judge.target, tie=tie)), rows)
+
+
+def cells_beside(sample: Sample, telling: np.ndarray) -> Cells:
+    """The limits of the cells, with the targets as evidence. The `telling` ones give their unit."""
+    y = sample.rows.target
+    middle = float(np.median(y[telling]))
+    return learn_cells(sample, ((y - middle) / robust_scale(y[telling] - middle))[:, None], [])
+
+
+def fit_residuals(
+    rows: Rows,
+    cells: Cells,
+    span: tuple[float, float],
+    floor: float,
+    expansion: float,
+    seed: int,
+    handed: list[np.ndarray],
+) -> Judge:
+    """The reference fit, the spread of its residuals, which is `floor` at least, and their tails."""
+    wrong = cells.reach(rows.raw.numeric, cells.limit) > 1
+    some = rows.take(_most(~wrong)) if wrong.any() else rows
+    y = some.target
+    suspect = (cells.reach(some.raw.numeric, cells.edge) > 1) | (y < span[0]) | (y > span[1])
     suspect &= suspect.mean() < 0.9
-    floor = _least_scale(y[~suspect], tie)
     theta, eta, scale, fitted = fit_reference(some, suspect, floor, seed, handed)
     known = cells.spread * np.sqrt(_centred_squares(some.raw, fitted) + 1)
     doubt = doubt_of(some, theta, cells, known)
     spread = learn_spread(some, eta, suspect, scale, floor, doubt.gaps)
-    target = Residuals(spread, (CORE, CORE), tie, span, float(np.median(y)))
+    target = Residuals(spread, (CORE, CORE), span=span, middle=float(np.median(y)))
     z = np.nan_to_num(target.standardised(some, eta, doubt), nan=np.inf)
     z[target.unexplained(some, eta) > 1] = 0.0
     tails = fit_tails((z > 0).astype(np.intp), np.abs(z), np.full(2, CORE), expansion)
     below, above = np.maximum(tails.limit, GAUSSIAN_LIMIT - 0.5).tolist()
-    judge = Judge(rows.schema, theta, cells, replace(target, limits=(below, above)), known, True)
-    return without_luck(judge, rows)
+    return Judge(rows.schema, theta, cells, replace(target, limits=(below, above)), known, True)
 
 
-def _span(y: np.ndarray, expansion: float) -> tuple[float, float]:
+def _most(rows: np.ndarray) -> np.ndarray:
+    """This mask, unless it leaves too few rows to learn from."""
+    return rows if rows.sum() >= 3 else np.ones_like(rows)
+
+
+def span_of(y: np.ndarray, expansion: float) -> tuple[float, float]:
     """Where the target's own tails end, whatever the features say."""
     middle = float(np.median(y))
     gaps = y[y != middle] - middle
@@ -151,7 +175,7 @@ def _tie(uniform: np.ndarray, sampled: np.ndarray) -> float:
     return mode if share > 0.5 or abs(mode - middle) <= GAP * (high - low) else np.nan
 
 
-def _least_scale(y: np.ndarray, tie: float) -> float:
+def least_scale(y: np.ndarray, tie: float) -> float:
     """Half a discrete target's step, or half the way from its tie; else the size of rounding."""
     values, counts = np.unique(y, return_counts=True)
     common = counts >= max(3, len(y) / 100)

@@ -13,6 +13,7 @@ from dask_mom._covariance.tails import Tails
 from dask_mom._fit.problem import Fit
 from dask_mom._fit.weighting import Weighting
 from dask_mom._inference.sandwich import Errors
+from dask_mom._judge.amounts import Amounts
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.judge import Judge
 from dask_mom._judge.labels import Labels
@@ -47,7 +48,8 @@ def _covers_levels(arrays: tuple[np.ndarray, ...], schema: Schema, more: int = 0
 
 
 def _judge_holds(judge: Judge) -> bool:
-    spread, schema = getattr(judge.target, "spread", Spread(1.0)), judge.schema
+    target = getattr(judge.target, "logs", judge.target)
+    spread, schema = getattr(target, "spread", Spread(1.0)), judge.schema
     return (
         len(spread.levels) in (0, len(schema.levels))
         and _covers_levels(spread.levels, schema)
@@ -88,6 +90,9 @@ FAMILY = Either(
     Record("biweight", families.Biweight, threshold=NUMBER),
     Record("quantile", families.Quantile, quantile=NUMBER, width=NUMBER),
     Record("absolute", families.Absolute, quantile=NUMBER, width=NUMBER),
+    Record("tweedie", families.Tweedie, power=NUMBER),
+    Record("poisson", families.Poisson, power=NUMBER),
+    Record("gamma", families.Gamma, power=NUMBER),
     Record("logistic", families.Logistic, noise=NUMBER),
     Record("hinge", families.Hinge, width=NUMBER),
     Record("perceptron", families.Perceptron, width=NUMBER),
@@ -103,16 +108,18 @@ CELLS = Record(
 )
 CURVE = Record("curve", Curve, column=INTEGER, knots=Array("m"), factors=Array("m"))
 SPREAD = Record("spread", Spread, scale=NUMBER, levels=Each(Array("m")), curves=Each(CURVE))
+RESIDUALS = Record(
+    "residuals",
+    Residuals,
+    spread=SPREAD,
+    limits=Each(NUMBER, "2"),
+    tie=NUMBER,
+    span=Each(NUMBER, "2"),
+    middle=NUMBER,
+)
 TARGET = Either(
-    Record(
-        "residuals",
-        Residuals,
-        spread=SPREAD,
-        limits=Each(NUMBER, "2"),
-        tie=NUMBER,
-        span=Each(NUMBER, "2"),
-        middle=NUMBER,
-    ),
+    RESIDUALS,
+    Record("amounts", Amounts, logs=RESIDUALS, zeros=FLAG, share=NUMBER, offsets=Each(NUMBER, "2")),
     Record(
         "labels",
         Labels,
@@ -170,6 +177,8 @@ ERRORS = Record(
     why_none=TEXT,
     final=FLAG,
     weighted=FLAG,
+    deviance=NUMBER,
+    dispersion=NUMBER,
 )
 
 # Streams
