@@ -124,7 +124,7 @@ def fit_residuals(
     seed: int,
     handed: list[np.ndarray],
 ) -> Judge:
-    """The reference fit, the spread of its residuals, which is `floor` at least, and their tails."""
+    """The reference fit, its residuals' spread, which is `floor` at least, and their tails."""
     wrong = cells.reach(rows.raw.numeric, cells.limit) > 1
     some = rows.take(_most(~wrong)) if wrong.any() else rows
     y = some.target
