@@ -20,6 +20,7 @@ BENCHMARKS = {
     "large": "on_cluster.large",
     "growth": "on_cluster.growth",
     "published": "on_cluster.published",
+    "formula": "formulas.formula",
     "start-up": "start_up.start_up",
 }
 

@@ -1,0 +1,56 @@
+"""--formula, --offset, --cluster and --missing keep."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dask_mom import MOMRegressor, load
+from tests.design.houses import FORMULA, houses, with_gaps
+
+
+@pytest.fixture
+def frame(folder):
+    frame = with_gaps(houses()).assign(y=lambda f: f.y + f.base, firm=np.arange(1500) % 40)
+    frame.loc[:9, "area"] = 1e7
+    frame.to_parquet("houses.parquet")
+    frame.to_csv("houses.csv", index=False)
+    return frame
+
+
+@pytest.mark.parametrize("data", ["houses.parquet", "houses.csv"])
+def test_a_model_keeps_its_formula_offset_and_gaps(run, frame, data):
+    line = f"fit {data} --target y --offset base --cluster firm --missing keep -o m.json"
+    assert "from 40 clusters" in run(line, "--formula", FORMULA).stdout
+    model = MOMRegressor(formula=FORMULA, missing="keep").fit(frame, "y", offset="base")
+    run(f"predict {data} --model m.json -o p.parquet")
+    np.testing.assert_allclose(pd.read_parquet("p.parquet").prediction, model.predict(frame))
+    facts = run(f"screen {data} --model m.json --json").facts
+    assert (facts["n_outliers"], facts["n_missing"]) == (10, 0)
+
+
+def test_an_offset_and_a_cluster_are_no_features(run, frame):
+    line = "fit houses.parquet --target y --offset base --cluster firm --weights area -o m.json"
+    facts = run(f"{line} --json").facts
+    assert facts["features"] == ["age", "size", "region", "kind", "zip"]
+    summary = load("m.json").summary(frame, "y", "area", cluster="firm")
+    np.testing.assert_allclose(facts["std_err"], summary.table.std_err[:-1])
+
+
+def test_screen_fits_a_formula(run, frame):
+    line = "screen houses.parquet --target y --offset base --report r.html --json"
+    assert run(line, "--formula", FORMULA).facts["n_outliers"] == frame[:10].dropna().shape[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        ("--formula lg(area)", 2, "'lg(area)'"),
+        ("--formula area --exclude age", 2, "--formula names the columns"),
+        ("--formula log(aera)", 1, "'aera'"),
+        ("--offset bias", 1, "'bias'"),
+        ("--offset region", 1, "'region'"),
+        ("--cluster frim", 1, "'frim'"),
+    ],
+)
+def test_a_mistake_is_named(run, frame, options, code, message):
+    assert message in run(f"fit houses.parquet --target y -o m.json {options}", code=code).output
