@@ -13,6 +13,7 @@ from dask_mom._engine.scanned import scanned
 from dask_mom._families import Squared
 from dask_mom._io.open import open_source
 from dask_mom._mom.median import find_median
+from dask_mom._mom.scores import Poll
 from dask_mom._optimize.objective import sums
 
 BLOCK_ROWS = 10  # about what 5% of bad rows allow
@@ -32,7 +33,7 @@ def passes(run: Run) -> None:
                 jobs = {
                     "refine pass": partial(table.reduce, refine),
                     "scoring pass": partial(
-                        find_median, table, blocks, Squared(), fit.theta, None, 0
+                        find_median, Poll(table, blocks), Squared(), fit.theta, None, 0
                     ),
                 }
                 for name, job in jobs.items():

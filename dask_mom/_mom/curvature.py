@@ -30,6 +30,8 @@ class CurvatureEstimator:
 
     def __init__(self, problem: Problem, robust: bool) -> None:
         self.rows = rows = problem.sample.uniform(_ROWS)
+        # Under a log link, one bad row can be more curved than all the good ones together.
+        self.good = problem.judge.kept(rows) if robust else np.ones(len(rows), dtype=bool)
         self.penalty, self.family = problem.penalty, problem.family
         self.design = design_preconditioner(problem.sample, robust)
         self.origin = rows.empty(self.family.origin(rows.target))
@@ -39,7 +41,7 @@ class CurvatureEstimator:
         y, eta = self.rows.target, self.rows.predict(theta)
         scale = max(self.family.scale(y, eta), _EXACT * self.unit)
         loss = self.family.for_rounds(y, eta, scale)
-        hessian = _mean_hessian(loss, self.rows, eta, scale)
+        hessian = _mean_hessian(loss, self.rows, eta, scale, self.good)
         # The L1 penalty's kink counts as curvature too, or a subgradient would race along a valley.
         scaled = self.design.scaled(hessian, self.penalty.l2 + self.penalty.l1 / self.unit)
         return Curvature(loss, self.penalty, hessian, scaled, scale)
@@ -52,12 +54,11 @@ class CurvatureEstimator:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _mean_hessian(loss: Family, rows: Rows, eta: np.ndarray, scale: float) -> float:
+def _mean_hessian(loss: Family, rows: Rows, eta: np.ndarray, scale: float, good: np.ndarray) -> float:
     """A wide central difference of the gradient, which a loss with a kink has too."""
     # Alternating signs, as a softmax does not feel a shift that all classes share.
     nudge = scale * (1 - 2 * (np.indices(eta.shape).sum(axis=0) % 2))
     turn = loss.gradient(rows.target, eta + nudge) - loss.gradient(rows.target, eta - nudge)
     hessians = (turn / (2 * nudge)).reshape(len(rows), -1).mean(axis=1)
-    near = np.abs(loss.residual(rows.target, eta)) * _EXACT < scale  # else rounding is all it sees
-    weights = rows.weigh(np.ones(len(rows)))[near]
-    return max(float(np.average(hessians[near], weights=weights)), loss.least_hessian)
+    weights = rows.weigh(np.ones(len(rows)))[good]
+    return max(float(np.average(hessians[good], weights=weights)), loss.least_hessian)

@@ -42,8 +42,8 @@ def _warnings(problem: Problem, fit: Fit) -> Iterator[str]:
     least = 1.0 - 0.5 ** (1 / size)  # the share of the rows that half of the blocks lack
     if problem.family.rarest_share(sample.rows.target, sample.expansion) < least:
         yield (
-            f"Most blocks of about {size:.0f} rows hold the commonest class alone, so the median "
-            "block ignores the others. Use fewer blocks, or refine=True."
+            f"Most blocks of about {size:.0f} rows hold the commonest class or target alone, so "
+            "the median block ignores the others. Use fewer blocks, or refine=True."
         )
     elif fit.converged and _is_beaten(problem, fit.theta):
         yield (

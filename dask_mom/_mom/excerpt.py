@@ -29,18 +29,18 @@ _CUTS = 3  # small blocks that a large one must hold, or the rounds would see th
 
 @dataclass(frozen=True)
 class Excerpt:
-    rows: Rows
+    rows: Rows  # block after block, so that a round copies runs of neighbours
     chunks: np.ndarray  # (m,) the chunk that each row came from
     places: np.ndarray  # (m,) and its position there
     gross: np.ndarray  # (m,) the rows that would spoil a block, where n_blocks is "auto"
-    order: np.ndarray  # (m,) the rows, block after block
-    edges: np.ndarray  # where each block starts in `order`, then m
+    edges: np.ndarray  # where each block starts, then m
 
     def poll(self, size: int, key: int) -> Poll:
         """`size` rows of each block: a run from a random start, which may wrap around."""
-        lengths = np.diff(self.edges)[:, None]
-        runs = np.random.default_rng(key).integers(lengths) + np.arange(size)
-        picked = self.order[(self.edges[:-1, None] + runs % lengths).ravel()]
+        lengths = np.diff(self.edges)
+        starts = (np.random.default_rng(key).random(len(lengths)) * lengths).astype(np.intp)
+        runs = (starts[:, None] + np.arange(size)) % lengths[:, None]
+        picked = (self.edges[:-1, None] + runs).ravel()
         data = OneChunk(self.rows.take(picked))
 
         def locate(choice: Choice) -> Listed:
@@ -72,7 +72,7 @@ def read_excerpt(problem: Problem, settings: RoundSettings, number: int = 0) -> 
     keys = labels * len(counts) + chunks * (settings.shuffle == "within")
     order = order[np.argsort(keys[order], kind="stable")]
     edges = np.cumsum([0, *np.unique(labels, return_counts=True)[1]])
-    return Excerpt(_stack(parts), chunks, places, gross, order, edges)
+    return Excerpt(_stack(parts).take(order), chunks[order], places[order], gross[order], edges)
 
 
 def is_gross(judge: Judge, rows: Rows) -> np.ndarray:

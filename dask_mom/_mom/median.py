@@ -14,8 +14,6 @@ from dask_mom._mom.scores import Poll, score_blocks
 
 #: A block whose own loss is this many times the median block's is refused, whatever its score.
 REFUSAL = 100.0
-#: Where classes separate well the median loss is near zero, and must not refuse every mistake.
-MIN_CLASS_LOSS = 0.05
 
 
 class Median(NamedTuple):
@@ -36,8 +34,8 @@ def find_median(
 
     # Safeguard: a gross block can cost both models alike, and so score centrally.
     voting = _voters(partition, blocks)
-    floor = MIN_CLASS_LOSS if poll.data.schema.classes else 0.0
-    limit = REFUSAL * max(_lower_median(own[voting]), floor)
+    # Where the median block is fitted exactly, as separated classes are, not every miss is gross.
+    limit = max(REFUSAL * _lower_median(own[voting]), loss.gross_loss(0.0))
     eligible = np.flatnonzero(voting & (own <= limit) & np.isfinite(scores))
     if not len(eligible):
         raise DataError("The loss overflows in most blocks. Use more blocks, or rescale the data.")

@@ -17,7 +17,7 @@ _FEWEST_BLOCKS = 11  # outvotes a few bad blocks that the judge has missed
 _SMALLEST_CLEAN_BLOCK = 10
 _DIRTY_BLOCKS = 0.25  # the share that may hold a gross row: K is then about 4 times their number
 _GROWTH = 1.2  # between the numbers of blocks that are tried
-_MINORITY_ROWS = 2  # in an average block, outside the commonest class
+_MINORITY_ROWS = 2  # in an average block, with one of the rare targets
 
 
 def choose_n_blocks(problem: Problem, settings: RoundSettings, excerpt: Excerpt | None) -> int:
@@ -26,7 +26,7 @@ def choose_n_blocks(problem: Problem, settings: RoundSettings, excerpt: Excerpt 
     Where the excerpt holds too few gross rows to tell, one pass counts those of each chunk.
     """
     counts, n_rows = problem.data.counts, int(problem.data.counts.sum())
-    most = min(most_blocks(settings, counts), most_for_classes(problem))
+    most = min(most_blocks(settings, counts), most_informative(problem))
     # With more blocks than chunks, a step visits one chunk and its blocks are new every time.
     fewest = max(_FEWEST_BLOCKS, 2 * len(counts) + 1 if settings.shuffle == "within" else 0)
     fewest = max(1, min(fewest, n_rows // _SMALLEST_CLEAN_BLOCK))
@@ -40,8 +40,8 @@ def choose_n_blocks(problem: Problem, settings: RoundSettings, excerpt: Excerpt 
     return _enough(counts, gross, fewest, most, settings)
 
 
-def most_for_classes(problem: Problem) -> int:
-    """A median block that holds one class alone would learn nothing of the others."""
+def most_informative(problem: Problem) -> int:
+    """The most blocks that still hold the rare targets: a second class, or counts above zero."""
     share = problem.family.rarest_share(problem.sample.rows.target, problem.sample.expansion)
     n_rows = int(problem.data.counts.sum())
     return n_rows if share == 1 else max(1, int(n_rows * share / _MINORITY_ROWS))

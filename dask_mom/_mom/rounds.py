@@ -17,7 +17,7 @@ from dask_mom._mom.choices import Choice
 from dask_mom._mom.curvature import CurvatureEstimator
 from dask_mom._mom.excerpt import Excerpt, largest_block, read_excerpt
 from dask_mom._mom.median import Median, find_median
-from dask_mom._mom.n_blocks import most_for_classes
+from dask_mom._mom.n_blocks import most_informative
 from dask_mom._mom.schedule import (
     FINAL_RATE,
     FINAL_RATE_OF_EXCERPTS,
@@ -68,7 +68,7 @@ class Rounds:
     def fit(self) -> Fit:
         problem, n_rows = self.problem, int(self.problem.data.counts.sum())
         size, largest = n_rows // self.n_blocks, largest_block(problem, self.settings)
-        start = min(size, max(_START_ROWS, n_rows // most_for_classes(problem)))
+        start = min(size, max(_START_ROWS, n_rows // most_informative(problem)))
         if size <= largest and not self.settings.band:
             self._begin(size, self._halving(FINAL_RATE, FINAL_RATE_OF_EXCERPTS))
         elif start <= largest:
