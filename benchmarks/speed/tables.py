@@ -53,11 +53,13 @@ class Stored:
         return self.make(part=0).truth
 
 
-def store(path: Path, n: int, d: int, task: str = "regression", chunk_rows: int = 0) -> Stored:
-    """About `n` rows, 5% of them bad: `leverage` rows for a regression, else `corner` rows."""
+def store(
+    path: Path, n: int, d: int, task: str = "regression", chunk_rows: int = 0, bad: float = 0.05
+) -> Stored:
+    """About `n` rows, a share of them `bad`: `leverage` rows for a regression, else `corner`."""
     rows = chunk_rows or min(n // 2, CHUNK_VALUES // d)
     kind = "leverage" if task == "regression" else "corner"
-    make = partial(getattr(problems, task), kind, 0.05, n=rows, d=d)
+    make = partial(getattr(problems, task), kind, bad, n=rows, d=d)
     table = Stored(path, round(n / rows), rows, make)
     if path.suffix == ".zarr":
         group = zarr.open_group(path, mode="w")
