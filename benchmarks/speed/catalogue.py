@@ -18,6 +18,7 @@ BENCHMARKS = {
     "second-worker": "on_cluster.second_worker",
     "driver": "on_cluster.driver",
     "large": "on_cluster.large",
+    "gate": "on_cluster.gate",
     "growth": "on_cluster.growth",
     "published": "on_cluster.published",
     "start-up": "start_up.start_up",

@@ -11,15 +11,26 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import psutil
+import pyarrow.dataset as ds
 from distributed import Client, LocalCluster, futures_of, wait
 
 from benchmarks import problems
 from benchmarks.speed.from_files import fit, screen
 from benchmarks.speed.measure import Run, in_new_process, peak_memory
 from benchmarks.speed.tables import Stored, store
-from dask_mom import MOMClassifier, MOMLasso, MOMMetricLearner, MOMSearchCV, read_table, save
+from dask_mom import (
+    MOMClassifier,
+    MOMLasso,
+    MOMMetricLearner,
+    MOMOutlierDetector,
+    MOMSearchCV,
+    read_table,
+    save,
+)
 from dask_mom._engine.scanned import scanned
 from dask_mom._io.open import open_source
+from dask_mom._report.run import screen_table
 from dask_mom._schema.rows import Rows
 
 Job = Callable[[Stored], Any]
@@ -94,6 +105,32 @@ def _large(run: Run, small: Stored, table: Stored) -> None:
             ns_per_row=1e9 * figures["seconds"] / table.n_rows,
             passes=getattr(result, "n_passes_", None),
         )
+
+
+def gate(run: Run) -> None:
+    """The rows' verdicts, the findings and the split of 10 GB, and the bytes that they read."""
+    history = store(run.folder / "history.parquet", 400_000, 50)
+    table = store(run.folder / "table.parquet", run.rows(24_520_000), 50)
+    figures = in_new_process(_gate, run, MOMOutlierDetector().fit(read_table(history.path)), table)
+    run.record(f"{table.n_rows * 51 * 8 / 1e9:.1f} GB of parquet, 2 x 512 MB", "gate", **figures)
+    for name in ("table", "clean", "quarantine"):
+        shutil.rmtree(run.folder / f"{name}.parquet")
+
+
+def _gate(run: Run, detector: MOMOutlierDetector, table: Stored) -> dict[str, Any]:
+    sides = {name: run.folder / f"{name}.parquet" for name in ("clean", "quarantine")}
+    split = partial(screen_table, detector, read_table(table.path), **sides, mend=True)
+    with workers() as client:
+        processes = [psutil.Process(pid) for pid in (None, *client.run(os.getpid).values())]
+        before = sum(process.io_counters().read_chars for process in processes)
+        digest, figures = watched(run, client, split)
+        n_bytes = sum(process.io_counters().read_chars for process in processes) - before
+    return figures | {
+        "times_read": n_bytes / sum(file.stat().st_size for file in table.path.iterdir()),
+        "rows": table.n_rows,
+        **{name: ds.dataset(path).count_rows() for name, path in sides.items()},
+        "findings": len(digest.findings),
+    }
 
 
 def growth(run: Run) -> None:

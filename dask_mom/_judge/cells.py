@@ -135,7 +135,7 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
         edge[judged] = floors[judged]
         if not judged.any():
             break
-    limit = np.where(cut_off, edge, np.maximum(edge, GAP * np.maximum(last, CORE)))
+    limit = np.maximum(edge, np.where(cut_off, FAR, GAP * np.maximum(last, CORE)))
     edge = np.minimum(edge, doubted)
     straight = np.where(last > FAR, CORE, np.inf)
     return Cells(centre, spread, *(spread * d.reshape(2, p) for d in (straight, edge, limit)))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from dask_mom._judge.cells import Cells, measure
+from dask_mom._judge.cells import FAR, Cells, measure
 from dask_mom._judge.effects import bend, effects, left_open
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
@@ -116,13 +116,15 @@ class Judge:
 
 def without_luck(judge: Judge, rows: Rows) -> Judge:
     """Where most far cells of a kind are shown to be wrong, the rest fit by luck, and would pin the
-    fit with their leverage. So the limit moves in to the edge, and no target vouches past it."""
+    fit with their leverage. So the limit moves in to the edge, or to where leverage begins, and no
+    target vouches past it."""
     cells = judge.cells
     far = rows.take(cells.reach(rows.raw.numeric, cells.edge) > 1)
     kept, columns = judge.kept(far), cells.worst(far.raw.numeric, cells.edge)[1]
     sides = columns + len(cells.centre) * (cells.gaps(far.raw.numeric, columns) > 0)
     counts, n_kept = (np.bincount(sides, w, cells.edge.size).reshape(2, -1) for w in (None, kept))
-    limit = np.where((counts > _MANY) & (4 * n_kept < counts), cells.edge, cells.limit)
+    nearest = np.maximum(cells.edge, FAR * cells.spread)
+    limit = np.where((counts > _MANY) & (4 * n_kept < counts), nearest, cells.limit)
     wrong = cells.reach(far.raw.numeric, limit) > 1
     lucky = wrong.sum() > _MANY and kept[wrong].mean() < 0.5
     return replace(judge, cells=replace(cells, limit=limit), vouches=not lucky)

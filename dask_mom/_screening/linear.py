@@ -13,6 +13,7 @@ from dask_mom._families import Family
 from dask_mom._fit.weighting import Weighting
 from dask_mom._judge.cells import FAR
 from dask_mom._judge.judge import Judge
+from dask_mom._judge.tails import GAP
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.rows import Rows, encode
 from dask_mom._schema.sample import Sample
@@ -100,7 +101,8 @@ class LinearJudge:
         if chunk.target is not None:
             target, gap = self.judge.target, cells.gaps(rows.raw.numeric, candidate) - usual
             blamed |= (np.abs(gap) > _ODD * deviation) & target.explains(rows, eta, eta - mended)
-            usual += deviation * np.nan_to_num(target.expected(rows, mended, slopes))
+            step = target.expected(rows, mended, slopes)
+            usual += deviation * np.where(np.abs(step) < FAR, step, 0.0)  # else it is wrong too
         usual += cells.centre[candidate]
         return np.where(blamed, candidate, column), np.where(blamed, usual, expected)
 
@@ -128,9 +130,10 @@ class LinearJudge:
             return np.zeros(len(rows)), spread, eta - effects, (effects.T / steps).T
         z, cells = _standardised(chunk, schema), (np.arange(len(rows)), columns)
         z[(z < -below / schema.spread) | (z > above / schema.spread)] = z[cells] = np.nan
-        z -= shape.centre
-        fill(shape, z)
-        gaps = (z + shape.centre) * schema.spread
+        # No straight line holds far out in a long tail, so such a value says nothing of the others.
+        centred = np.where(np.abs(z) > GAP * FAR, np.nan, z - shape.centre)
+        fill(shape, centred)
+        gaps = np.where(np.isnan(z), centred + shape.centre, z) * schema.spread
         deviation, step = shape.conditional_deviation[columns] * spread, np.zeros_like(gaps)
         step[cells] = deviation
         mended, beside = (

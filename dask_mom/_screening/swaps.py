@@ -14,7 +14,6 @@ from dask_mom._screening.screener import Screener
 
 _MIN_ROWS, _ROWS = 12, 32
 _PARTNERS = 16
-_CURED = 0.9  # of the rows, which must be ordinary once the swap is undone
 
 
 def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[tuple[int, int]]:
@@ -38,9 +37,8 @@ def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[
     for block, other in zip(numeric.reshape(len(partners), -1, p), partners, strict=True):
         block[:, [first, other]] = block[:, [other, first]]
     scores = screener.verdicts(replace(trial, numeric=numeric)).score.reshape(len(partners), -1)
-    cured = np.mean(scores <= screener.threshold, axis=1) >= _CURED
-    # Rows that only just pass were odd in some other way.
-    cured &= np.mean(scores <= screener.threshold / 2, axis=1) >= 0.5
+    # Some of the rows may be outliers for another reason, and so are those that only just pass.
+    cured = np.median(scores, axis=1) <= screener.threshold / 2
     if np.count_nonzero(cured) != 1:
         return Counter()
     other = partners[cured.argmax()]
