@@ -21,6 +21,7 @@ BENCHMARKS = {
     "second-worker": "on_cluster.second_worker",
     "driver": "on_cluster.driver",
     "large": "on_cluster.large",
+    "gate": "on_cluster.gate",
     "growth": "on_cluster.growth",
     "published": "on_cluster.published",
     "formula": "formulas.formula",
