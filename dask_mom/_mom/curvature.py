@@ -54,7 +54,9 @@ class CurvatureEstimator:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _mean_hessian(loss: Family, rows: Rows, eta: np.ndarray, scale: float, good: np.ndarray) -> float:
+def _mean_hessian(
+    loss: Family, rows: Rows, eta: np.ndarray, scale: float, good: np.ndarray
+) -> float:
     """A wide central difference of the gradient, which a loss with a kink has too."""
     # Alternating signs, as a softmax does not feel a shift that all classes share.
     nudge = scale * (1 - 2 * (np.indices(eta.shape).sum(axis=0) % 2))

@@ -107,7 +107,9 @@ def test_a_band_comes_near_least_squares_on_the_clean_rows(objective, passes):
     X, y, truth = linear_data(N, d=20, bad=0.01)
     model = MOMRegressor(band=0.5, objective=objective, refine=False).fit(X, y)
     assert model.n_passes_ <= passes
-    assert error(model, truth) < 1.5 * error(LinearRegression().fit(X[y != 300], y[y != 300]), truth)
+    assert error(model, truth) < 1.5 * error(
+        LinearRegression().fit(X[y != 300], y[y != 300]), truth
+    )
 
 
 def test_a_third_of_the_files_may_be_wholly_bad():
