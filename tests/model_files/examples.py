@@ -35,6 +35,7 @@ def table(n=240):
     frame["y"] = (signal + rng.normal(size=n)).round(3)
     frame["kind"] = np.where(signal > rng.logistic(size=n), "yes", "no")
     frame["grade"] = np.digitize(signal + rng.logistic(size=n), [-1, 1])
+    frame["count"] = rng.poisson(np.exp(signal / 4 + 1))
     frame.loc[::40, "a"] = -9999.0
     return frame
 
@@ -59,6 +60,8 @@ ROUNDS = {"solver": "gd", "refine": False, "n_blocks": 24, "max_iter": 200}
 MODELS = {
     "regressor": (_fit(MOMRegressor(), "y"), "y"),
     "mean": (_fit(MOMRegressor(estimand="mean"), "y"), "y"),
+    "tweedie": (_fit(MOMRegressor(loss="tweedie", power=1.2), "count"), "count"),
+    "quantile": (_fit(MOMRegressor(loss="quantile", quantile=0.8), "y"), "y"),
     "rounds": (_fit(MOMRegressor(**ROUNDS), "y"), "y"),
     "lasso": (_fit(MOMLasso(), "y"), "y"),
     "wide": (_wide, "y"),

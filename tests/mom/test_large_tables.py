@@ -73,7 +73,7 @@ def test_a_step_is_the_gradient_of_the_median_block_of_the_tables_own_rows(minma
         (MOMLasso(alpha=0.01), linear_data, 0.1),
         (MOMClassifier(), logistic_data, 0.3),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_all_rounds_share_one_read(model, data, limit):
     X, y, truth = data(N, bad=0.01)
@@ -120,7 +120,9 @@ def test_a_third_of_the_files_may_be_wholly_bad():
     assert error(model, truth) < 0.1
 
 
-@pytest.mark.parametrize("options", [{}, BAND], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, BAND], ids=lambda value: getattr(value, "__name__", str(value))
+)
 def test_files_that_are_sorted_and_hold_one_level_each(options):
     X, y, truth = linear_data(N, bad=0.01)
     order = np.argsort(X[:, 0] - 12 * (y == 300))
