@@ -97,7 +97,9 @@ def draw(results: pd.DataFrame, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder of CSV files, each ending in its target")
+    parser.add_argument(
+        "--data", type=Path, help="a folder of CSV files, each ending in its target"
+    )
     parser.add_argument("--output", type=Path, default=Path("output"))
     parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()

@@ -36,7 +36,9 @@ def fit(given: Given) -> Outcome:
         else:
             summary = model.summary(table, None, given["weights"], cluster=given["cluster"])
     lines = [*str(summary).split("\n"), "", models.fit_line(model), wrote(files)]
-    return Outcome(files.written | models.model_facts(model), lines)
+    errors = summary.table["std_err"].astype(object)
+    facts = models.model_facts(model) | {"std_err": errors.where(errors.notna(), None).tolist()}
+    return Outcome(files.written | facts, lines)
 
 
 def predict(given: Given) -> Outcome:

@@ -25,6 +25,9 @@ class Spline:
         knots = np.unique(knots)
         return knots if len(knots) > 1 else np.append(knots, knots + np.abs(knots) + 1)
 
+    def accepts(self, knots: np.ndarray) -> bool:
+        return knots.ndim == 1 and len(knots) > 1 and bool((np.diff(knots) > 0).all())
+
     def width(self, knots: np.ndarray) -> int:
         return len(knots) + self.degree - 2
 
@@ -58,6 +61,9 @@ class Polynomial:
             steps.append((shift, np.sqrt(np.mean(after**2)) or 1.0))
             before, now = now, after / steps[-1][1]
         return np.array(steps[1:])
+
+    def accepts(self, steps: np.ndarray) -> bool:
+        return steps.shape[1:] == (2,) and bool((steps[:, 1] > 0).all())
 
     def width(self, steps: np.ndarray) -> int:
         return len(steps)

@@ -115,6 +115,12 @@ class Design:
             blocks += [Block(numbers, part) for part in _new_parts(coded, own)]
         return blocks
 
+    def is_whole(self) -> bool:
+        """Whether a stored design's bases and gaps are such as a fit could have learnt."""
+        return all(0 <= j < self.raw.n_numeric for j in self.gaps) and all(
+            factor.basis and factor.basis.accepts(learnt) for factor, learnt in self._learnt.items()
+        )
+
     def count(self, block: Block) -> int:
         """The block's combinations of levels."""
         return math.prod(len(self.raw.levels[feature]) - skip for feature, skip in block.coded)

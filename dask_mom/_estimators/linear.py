@@ -24,7 +24,7 @@ from dask_mom._estimators.selection import SelectionMixin
 from dask_mom._estimators.settings import resolve
 from dask_mom._estimators.summary import SummaryMixin
 from dask_mom._families import Family
-from dask_mom._fit.diagnostics import describe_far_values
+from dask_mom._fit.diagnostics import describe_far_values, describe_invalid_targets
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
 from dask_mom._inference.deviance import deviance_sums, with_deviance
@@ -131,6 +131,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         self._adopt_judge(table.sample, judge, settings)
         notes += describe_far_values(table.sample, judge) if settings.refine else []
         notes += describe_undefined(table.sample)
+        notes += describe_invalid_targets(table.sample, settings.family)
         for note in notes:
             warnings.warn(note, DataWarning, stacklevel=3)
         self._warn(fit)

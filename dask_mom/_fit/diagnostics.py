@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_mom._families import Family
 from dask_mom._fit.problem import Fit, Problem
 from dask_mom._judge.judge import Judge
 from dask_mom._schema.chunk import is_dense
@@ -15,7 +16,7 @@ from dask_mom._schema.sample import Sample
 
 _TOO_MANY = 1 / 3  # of the rows set aside: near the point where the bad rows would be the bulk
 _FEWEST = 5  # sampled rows that make a group worth naming
-_ENDS = np.array([0.3, 0.2, 0.1, 0.05, 0.02, 0.01])  # the shares of a column that count as its end
+_END = 0.01, 0.3  # the least and the greatest share of a column that count as its end
 _REPEATED = 0.05  # of the table
 _DOMINANT = 0.01  # the share of the rows that should not hold most of the squared error
 _NAMED, _MAX_COLUMNS = 3, 300
@@ -64,7 +65,7 @@ def describe_far_values(sample: Sample, judge: Judge) -> list[str]:
     totals = np.bincount(ends, sample.expansion[far])
     for end in np.argsort(-totals, kind="stable")[:_NAMED]:
         own, j = ends == end, end // 2
-        if own.sum() >= _FEWEST and totals[end] >= _ENDS[-1] * sample.n_rows:
+        if own.sum() >= _FEWEST and totals[end] >= _END[0] * sample.n_rows:
             nearest = cells.centre[j] + gaps[own][np.abs(gaps[own]).argmin()]
             found.append(
                 f"{_about(sample)}{totals[end]:,.0f} rows where {rows.schema.layout.numeric[j]!r} "
@@ -74,6 +75,17 @@ def describe_far_values(sample: Sample, judge: Judge) -> list[str]:
         f"The fit set aside {', and '.join(found)}: far from the column's other values, with "
         "nothing in their rows to bear them out. If they are right, give them their own column."
     ] * bool(found)
+
+
+def describe_invalid_targets(sample: Sample, family: Family) -> list[str]:
+    invalid = ~family.is_valid(sample.rows.target)
+    return [
+        f"The fit set aside {_about(sample)}{sample.expansion[invalid].sum():,.0f} rows whose "
+        f"target, such as {example:g}, is impossible under loss={family.name!r}."
+        + " If they are right, use loss='tweedie'."
+        * bool(example == 0)
+        for example in sample.rows.target[invalid][:1]
+    ]
 
 
 @dataclass(frozen=True)
@@ -109,11 +121,12 @@ class _Groups:
     def _ends(self, name: str, values: np.ndarray, ordinary: np.ndarray) -> Iterator[str]:
         """Far values are named elsewhere, so these are the ends of the ordinary ones."""
         for sign, word in ((-1, "less"), (1, "more")):
-            every, lost = (np.sort(-sign * values[ordinary & m]) for m in (True, self.aside))
-            ends = np.unique(every[(len(every) * _ENDS).astype(np.intp)])[::-1]
-            most = 2 * np.searchsorted(lost, ends, "right") > np.searchsorted(every, ends, "right")
-            if most.any():
-                end = ends[most.argmax()]
+            inward, places = np.unique(-sign * values[ordinary], return_inverse=True)
+            lead = np.cumsum(np.bincount(places, 2.0 * self.aside[ordinary] - 1))
+            share = np.cumsum(np.bincount(places)) / len(places)
+            lead[(share < _END[0]) | (share > _END[1])] = 0.0
+            if lead.max() > 0:
+                end = inward[lead.argmax()]
                 words = f"the rows where {name!r} is {-sign * end + 0.0:.6g} or {word}"
                 yield from self._name(words, ordinary & (-sign * values <= end))
 

@@ -124,9 +124,11 @@ def to_keys(column: Column, name: str) -> np.ndarray:
     if isinstance(column, np.ndarray) or types.is_integer(column.type):
         values = to_numbers(column, name)
         absent = ~np.isfinite(values)
-        keys = (
-            np.add(values, 0.0, dtype=float).view(np.int64) if values.dtype.kind == "f" else values
-        )
+        keys = values
+        if values.dtype.kind == "f":  # one file may hold 7, and the next 7.0
+            whole = (values == np.floor(values)) & (np.abs(values) < 2.0**63)
+            bits = values.astype(np.float64).view(np.int64)
+            keys = np.where(whole, np.where(whole, values, 0).astype(np.int64), bits)
     else:
         coded = to_levels(column, name)
         digests = (blake2b(ascii(label).encode(), digest_size=8).digest() for label in coded.labels)

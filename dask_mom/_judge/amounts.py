@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_mom._errors import DataError
 from dask_mom._families import Family
-from dask_mom._judge.judge import Doubt, Judge, without_luck
+from dask_mom._judge.judge import Doubt, Judge, with_codes, without_luck
 from dask_mom._judge.residuals import Residuals, cells_beside, fit_residuals, least_scale, span_of
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.sample import Sample
@@ -83,7 +83,9 @@ def judge_amounts(sample: Sample, family: Family, seed: int, handed: list[np.nda
     judge = fit_residuals(logged.take(positive), cells, span, floor, expansion, seed, handed)
     assert isinstance(judge.target, Residuals)
     target = Amounts(judge.target, bool(family.is_valid(np.zeros(1))[0]), float(share), offsets)
-    return without_luck(replace(judge, target=target), rows.take(positive))
+    rows = rows.take(positive)
+    judge = without_luck(replace(judge, target=target), rows)
+    return with_codes(judge, rows.take((logs < span[0]) | (logs > span[1])))
 
 
 def _logged(rows: Rows, otherwise: np.ndarray, share: float, span: tuple[float, float]) -> Rows:

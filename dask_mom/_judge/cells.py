@@ -103,7 +103,7 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
     judged = np.tile(np.bincount(columns, minlength=p) >= _FEWEST, 2)
     np.maximum.at(last, sides[~judged[sides]], sizes[~judged[sides]])
     edge[~judged] = GAP * np.maximum(last[~judged], CORE)
-    floors, cut_off = np.full(2 * p, CORE), np.zeros(2 * p, dtype=bool)
+    floors, errors = np.full(2 * p, CORE), np.full(2 * p, np.inf)  # the nearest that is wrong
     doubted = np.full(2 * p, np.inf)
     evidence: RealGroups | None = None
     for _ in range(_MAX_GROUPS):
@@ -126,7 +126,10 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
             verdict = _verdict(
                 evidence, sample, side % p, owners[group], sizes[group] / max(last[side], CORE)
             )
-            cut_off[side], judged[side] = verdict == "wrong", verdict != "wrong"
+            errors[side], judged[side] = (
+                own[0] if verdict == "wrong" else np.inf,
+                verdict != "wrong",
+            )
             floors[side] = sizes[group[-1]] * 1.01
             if verdict != "real":
                 doubted[side] = min(doubted[side], edge[side])
@@ -135,7 +138,8 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
         edge[judged] = floors[judged]
         if not judged.any():
             break
-    limit = np.maximum(edge, np.where(cut_off, FAR, GAP * np.maximum(last, CORE)))
+    before = np.where(errors < FAR, 0.0, FAR)
+    limit = np.maximum(edge, np.where(errors < np.inf, before, GAP * np.maximum(last, CORE)))
     edge = np.minimum(edge, doubted)
     straight = np.where(last > FAR, CORE, np.inf)
     return Cells(centre, spread, *(spread * d.reshape(2, p) for d in (straight, edge, limit)))

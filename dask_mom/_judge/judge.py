@@ -9,6 +9,7 @@ import numpy as np
 
 from dask_mom._judge.cells import FAR, Cells, measure
 from dask_mom._judge.effects import bend, effects, left_open
+from dask_mom._judge.tails import GAP
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 
@@ -73,6 +74,7 @@ class Judge:
     known: np.ndarray  # (p,) the distance at which a slope's error is one scale of the residuals
     vouches: bool  # whether a target that fits clears a wrong-looking cell
     margin: float = 1.0  # with no target, cells are judged at their limits over this
+    codes: tuple[float, ...] = ()  # targets that are wrong in any row
 
     @property
     def threshold(self) -> float:
@@ -82,7 +84,7 @@ class Judge:
     def kept(self, rows: Rows) -> np.ndarray:
         """Where `scores` is within the threshold. Most rows pass without a closer look."""
         eta, reach = measure(self.cells, rows, self.theta)
-        fits = self.target.score(rows, eta, Doubt()) <= self.threshold
+        fits = self._target_score(rows, eta, Doubt()) <= self.threshold
         kept = fits & (reach <= 1)
         doubtful = np.flatnonzero(~kept & ((reach <= 1) | self.vouches))
         if len(doubtful):
@@ -101,8 +103,14 @@ class Judge:
         """What each row's cell in its entry of `columns` adds to the reference's prediction."""
         return effects(rows, self.theta, self.cells, columns)
 
+    def _target_score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
+        score = self.target.score(rows, eta, doubt)
+        for code in self.codes:
+            np.fmax(score, GAP * self.threshold, out=score, where=rows.target == code)
+        return score
+
     def _scores(self, rows: Rows, eta: np.ndarray, reach: np.ndarray) -> Scores:
-        own = self.target.score(rows, eta, doubt_of(rows, self.theta, self.cells, self.known))
+        own = self._target_score(rows, eta, doubt_of(rows, self.theta, self.cells, self.known))
         own[np.isnan(own)] = np.inf
         wrong = reach > 1
         if self.vouches and len(fitting := np.flatnonzero(wrong & (own <= self.threshold))):
@@ -123,11 +131,21 @@ def without_luck(judge: Judge, rows: Rows) -> Judge:
     kept, columns = judge.kept(far), cells.worst(far.raw.numeric, cells.edge)[1]
     sides = columns + len(cells.centre) * (cells.gaps(far.raw.numeric, columns) > 0)
     counts, n_kept = (np.bincount(sides, w, cells.edge.size).reshape(2, -1) for w in (None, kept))
-    nearest = np.maximum(cells.edge, FAR * cells.spread)
+    nearest = np.clip(FAR * cells.spread, cells.edge, cells.limit)
     limit = np.where((counts > _MANY) & (4 * n_kept < counts), nearest, cells.limit)
     wrong = cells.reach(far.raw.numeric, limit) > 1
     lucky = wrong.sum() > _MANY and kept[wrong].mean() < 0.5
     return replace(judge, cells=replace(cells, limit=limit), vouches=not lucky)
+
+
+def with_codes(judge: Judge, far: Rows) -> Judge:
+    """A target that several `far` rows share, and that most of them contradict, is a code such as
+    9999. The rest fit by luck."""
+    values, places, counts = np.unique(far.target, return_inverse=True, return_counts=True)
+    kept = np.bincount(places, judge.kept(far), len(values))
+    codes = np.flatnonzero((counts > 2) & (2 * kept < counts))
+    commonest = codes[np.argsort(-counts[codes], kind="stable")[:_MANY]]
+    return replace(judge, codes=tuple(values[commonest].tolist()))
 
 
 def doubt_of(rows: Rows, theta: np.ndarray, cells: Cells, known: np.ndarray) -> Doubt:

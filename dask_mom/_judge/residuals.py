@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_mom._families.base import Family, robust_scale
 from dask_mom._judge.cells import Cells, learn_cells
-from dask_mom._judge.judge import Doubt, Judge, doubt_of, without_luck
+from dask_mom._judge.judge import Doubt, Judge, doubt_of, with_codes, without_luck
 from dask_mom._judge.reference import fit_reference
 from dask_mom._judge.spread import Spread, learn_spread
 from dask_mom._judge.tails import CORE, GAP, fit_tails
@@ -105,7 +105,8 @@ def judge_numbers(sample: Sample, family: Family, seed: int, handed: list[np.nda
     floor = least_scale(y[_most(used & ~suspect & (span[0] <= y) & (y <= span[1]))], tie)
     judge = fit_residuals(rows.take(used), cells, span, floor, expansion, seed, handed)
     assert isinstance(judge.target, Residuals)
-    return without_luck(replace(judge, target=replace(judge.target, tie=tie)), rows)
+    judge = without_luck(replace(judge, target=replace(judge.target, tie=tie)), rows)
+    return with_codes(judge, rows.take((y < span[0]) | (y > span[1])))
 
 
 def cells_beside(sample: Sample, telling: np.ndarray) -> Cells:

@@ -90,6 +90,9 @@ def _estimator(record: Estimator, fields: dict[str, Any]) -> Any:
     model = record.cls(**fields["parameters"])
     require_keys([key for key in fields["state"] if hasattr(record.cls, key)], (), "'state'")
     vars(model).update(fields["state"])
+    public = [key for key in record.fields if key.endswith("_") and key not in record.unset]
+    if fields["state"]:
+        require_keys(fields["state"].keys() & public, public, "'state'")
     if "_fit" in fields["state"]:
         _adopt_judge(model, fields["parameters"].get("loss", "squared"))
     return model

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dask_mom._schema.chunk import Chunk, is_dense
-from dask_mom._screening.judge import Verdicts
+from dask_mom._screening.judge import GOOD_LEVERAGE, Verdicts
 from dask_mom._screening.profile import log_sizes, quartiles
 from dask_mom._screening.screener import Screener
 
@@ -36,7 +36,9 @@ def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[
     numeric = np.array(trial.numeric, order="C")
     for block, other in zip(numeric.reshape(len(partners), -1, p), partners, strict=True):
         block[:, [first, other]] = block[:, [other, first]]
-    scores = screener.verdicts(replace(trial, numeric=numeric)).score.reshape(len(partners), -1)
+    tried = screener.verdicts(replace(trial, numeric=numeric))
+    # A swap that makes a far value is no cure, even if the target then fits.
+    scores = np.where(tried.reason == GOOD_LEVERAGE, np.inf, tried.score).reshape(len(partners), -1)
     # Some of the rows may be outliers for another reason, and so are those that only just pass.
     cured = np.median(scores, axis=1) <= screener.threshold / 2
     if np.count_nonzero(cured) != 1:

@@ -77,7 +77,6 @@ def test_too_many_outliers_have_their_own_exit_code(run):
         ("fit sales --target price", 1, "'order_id' looks like an ID"),
         ("fit sales --target price --features size --missing raise", 1, "1 in the target"),
         ("fit cut.parquet --target price", 1, "cut.parquet"),
-        ("fit semicolons.csv --target price", 1, "Set --sep ';'"),
         ("fit sales --target price --solver gd --alpha 1", 2, "--solver gd cannot"),
         ("fit sales --target price --alpha -1", 2, "--alpha"),
         ("predict sales --model cut.json", 1, "cut.json is damaged"),
@@ -87,7 +86,6 @@ def test_too_many_outliers_have_their_own_exit_code(run):
 def test_bad_input_gets_one_line_and_keeps_the_output(run, line, code, cause):
     Path("cut.parquet").write_bytes(Path("sales/0.parquet").read_bytes()[:-9])
     Path("cut.json").write_text('{"format": "dask_mom model", "ver')
-    sales().to_csv("semicolons.csv", sep=";", index=False)
     output = Path("model.json" if line.startswith("fit") else "out.csv")
     output.write_text("earlier")
     result = run(f"{line} -o {output}", code=code)

@@ -33,7 +33,7 @@ def test_an_offset_and_a_cluster_are_no_features(run, frame):
     facts = run(f"{line} --json").facts
     assert facts["features"] == ["age", "size", "region", "kind", "zip"]
     summary = load("m.json").summary(frame, "y", "area", cluster="firm")
-    np.testing.assert_allclose(facts["std_err"], summary.table.std_err[:-1])
+    np.testing.assert_allclose(facts["std_err"], summary.table.std_err)
 
 
 def test_screen_fits_a_formula(run, frame):

@@ -32,7 +32,7 @@ def answers(model, frame):
         MOMRegressor(loss="huber", **OPTIONS),
         MOMRegressor(estimand="bulk", **OPTIONS),
         MOMRegressor(solver="gd", **OPTIONS),
-        MOMRegressor(solver="admm", refine=False, n_blocks=41, band=0.5, max_iter=60, **OPTIONS),
+        MOMRegressor(solver="admm", refine=False, n_blocks=61, band=0.5, **OPTIONS),
         MOMLasso(**OPTIONS),
         MOMSearchCV(MOMLasso(**OPTIONS), {"alpha": [1e-4, 1.0]}, cv=2),
     ],
@@ -52,8 +52,9 @@ def test_a_fit_and_its_file(model, tmp_path):
 
 def test_a_search_over_formulas():
     grid = {"formula": ["area + size", FORMULA]}
-    with pytest.raises(ValueError, match="formula"):
-        MOMSearchCV(MOMRegressor(), grid, cv=2).fit(houses(), "y")
+    search = MOMSearchCV(MOMRegressor(), grid, cv=2).fit(houses(), "y")
+    assert search.best_params_ == {"formula": FORMULA}
+    assert error(search) < 0.1
 
 
 def test_files_on_a_cluster_give_the_model_of_their_frame(client, tmp_path):
@@ -62,7 +63,7 @@ def test_files_on_a_cluster_give_the_model_of_their_frame(client, tmp_path):
         part[part.columns[::-1]].to_parquet(tmp_path / f"{number}.parquet", index=False)
     with dask.config.set({"mom.memory-budget": 0}):
         model = MOMRegressor(**OPTIONS).fit(read_table(tmp_path), "y", offset="base")
-    assert model.screen_summary(read_table(tmp_path)).n_outliers == model.n_set_aside_ == 40
+    assert model.screen_summary(read_table(tmp_path)).n_outliers.sum() == model.n_set_aside_ == 40
     whole = MOMRegressor(**OPTIONS).fit(frame, "y", offset="base")
     np.testing.assert_allclose(model.predict(frame[40:]), whole.predict(frame[40:]), atol=0.02)
 
@@ -78,7 +79,8 @@ def test_a_stream_takes_new_levels_and_new_gaps_and_outlives_its_file(first, tmp
         for each in (model, loaded):
             each.partial_fit(spoiled(seed=seed), "y")
     np.testing.assert_allclose(loaded.coef_, model.coef_)
-    assert {"region=east:size", "zip=101", "age=missing"} <= {*model.coef_names_}
+    assert {"region=east:size", "age=missing"} <= {*model.coef_names_}
+    assert sum(name.startswith("zip=") for name in model.coef_names_) == 3
     assert error(model, offset=0) < 0.12
 
 

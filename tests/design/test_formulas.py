@@ -60,9 +60,11 @@ def test_names_of_coefficients_and_columns():
 def test_the_columns_of_an_array_are_x0_and_so_on():
     frame = houses()
     X = frame[["size", "zip", "area"]].to_numpy()
-    model = MOMRegressor(formula="log(x2) + C(x1)").fit(X, frame.y)
-    named = MOMRegressor(formula="log(area) + C(zip)").fit(frame, "y")
+    model = MOMRegressor(formula="log(x2) + x0:x1").fit(X, frame.y)
+    named = MOMRegressor(formula="log(area) + size:zip").fit(frame, "y")
     np.testing.assert_allclose(model.predict(X), named.predict(frame))
+    with pytest.raises(DataError, match="needs a data frame"):
+        MOMRegressor(formula="C(x1)").fit(X, frame.y)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,7 @@ def test_bad_cells_move_no_knot_and_are_blamed_by_their_column(term):
     found = model.screen(frame)
     assert list(found.column[:180]) == ["age"] * 150 + ["area"] * 20 + ["y"] * 10
     assert (found.value[:150] == 9999).all()
-    assert found.expected[:150].between(0, 80).all()
+    assert np.abs(found.expected - houses().age)[:150].mean() < 20  # the centre's is 20
     assert found.is_outlier.sum() == model.n_set_aside_ == 180
 
 

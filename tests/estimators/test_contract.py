@@ -35,17 +35,15 @@ ESTIMATORS = [
 ]
 VOTE = "a weight scales a row's loss, not its vote, so it is not the same as repeating the row"
 NO_SHARE = "the check's blobs are clean, and the threshold is never a preset share of the rows"
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": VOTE,
-    "check_sample_weight_equivalence_on_sparse_data": VOTE,
-    "check_outliers_fit_predict": NO_SHARE,
-    "check_outliers_train": NO_SHARE,
-}
+WEIGHTED = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")], VOTE
+)
+OUTLIERS = {"check_outliers_fit_predict": NO_SHARE, "check_outliers_train": NO_SHARE}
 PAIRS = [(MOMRegressor, linear_data), (MOMClassifier, logistic_data)]
 
 
 def expected_failures(estimator):
-    return {} if type(estimator) in (MOMRegressor, MOMClassifier) else EXPECTED_FAILURES
+    return OUTLIERS if isinstance(estimator, MOMOutlierDetector) else WEIGHTED
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

@@ -142,7 +142,7 @@ def test_degenerate_columns_are_named_and_harm_nothing(frame):
         ({"missing": "ignore"}, "missing must be"),
         ({"random_state": "seed"}, "random_state must be"),
         ({"estimand": "mean", "refine": False}, "needs refine=True"),
-        ({"estimand": "mean", "loss": "absolute"}, "needs loss='squared'"),
+        ({"estimand": "mean", "loss": "absolute"}, "needs a loss such as 'squared'"),
         ({"n_blocks": "chunks"}, "needs stored chunks"),
     ],
 )

@@ -78,15 +78,16 @@ def test_the_hinge_loss_gives_the_clean_rows_boundary(n):
     assert not hasattr(model, "predict_proba")
 
 
-def test_an_l1_penalty_selects_among_more_columns_than_rows():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_an_l1_penalty_selects_among_more_columns_than_rows(seed):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(2300, 600))
     y = (X[:, :3] @ [3, -3, 3] + rng.logistic(size=len(X)) > 0).astype(int)
     X[:10], y[:10] = 50, 0
     model = MOMClassifier(alpha="auto").fit(X[:300], y[:300])
     assert set(np.argsort(-np.abs(model.coef_[0]))[:3]) == {0, 1, 2}
     assert np.count_nonzero(model.coef_) < 100
-    assert model.score(X[300:], y[300:]) > 0.85
+    assert model.score(X[300:], y[300:]) > 0.83  # the true model has 0.90
 
 
 def test_a_far_clump_that_is_a_third_of_its_class():

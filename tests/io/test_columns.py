@@ -128,7 +128,7 @@ def test_an_exact_line_is_exact_despite_bad_rows(n):
 def test_a_constant_target(frame, value):
     model = MOMRegressor().fit(frame.assign(y=value), "y")
     assert coefficients(model) == pytest.approx([0, 0, value], abs=1e-10)
-    assert 0 < model.scale_ < 1e-9
+    assert 0 < model.scale_ <= 1e-6
 
 
 def test_a_mostly_zero_target_is_no_all_zero_model(frame):

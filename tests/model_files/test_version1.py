@@ -14,7 +14,7 @@ ROWS = pd.read_parquet(FOLDER / "table.parquet")
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.DataWarning")
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", json.loads((FOLDER / "expected.json").read_text()))
 def test_a_model_keeps_its_attributes_and_answers_in_the_current_format(name, tmp_path):
     old, target = load(FOLDER / f"{name}.json"), MODELS[name][1]
     save(old, tmp_path / "model.json")

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LinearRegression
 
-from dask_mom import MOMClassifier, MOMLasso, MOMRegressor
+from dask_mom import FitWarning, MOMClassifier, MOMLasso, MOMRegressor
 from dask_mom._blocks import poll_blocks
 from dask_mom._families import Squared
 from dask_mom._mom.block import Block
@@ -95,11 +95,12 @@ def test_passes_are_the_share_of_the_chunks_that_were_read():
     assert error(model, truth) < 0.1
 
 
-@pytest.mark.filterwarnings("ignore:.*did not converge")
 def test_without_subsampling_every_round_ranks_every_block():
     X, y, _ = linear_data(N, bad=0.01)
     model = MOMRegressor(refine=False, subsample=False, n_blocks=4000, max_iter=5)
-    assert model.fit(in_chunks(X), y).n_passes_ == 1 + 2 * 5 * (1 + 2 / 10)
+    with pytest.warns(FitWarning, match="did not converge"):
+        model.fit(in_chunks(X), y)
+    assert model.n_passes_ == pytest.approx(1 + 2 * 5 * (1 + 2 / 10))
 
 
 @pytest.mark.parametrize(("objective", "passes"), [("min", 12), ("minmax", 60)])
@@ -120,9 +121,7 @@ def test_a_third_of_the_files_may_be_wholly_bad():
     assert error(model, truth) < 0.1
 
 
-@pytest.mark.parametrize(
-    "options", [{}, BAND], ids=lambda value: getattr(value, "__name__", str(value))
-)
+@pytest.mark.parametrize("options", [{}, BAND], ids=str)
 def test_files_that_are_sorted_and_hold_one_level_each(options):
     X, y, truth = linear_data(N, bad=0.01)
     order = np.argsort(X[:, 0] - 12 * (y == 300))

@@ -65,7 +65,7 @@ def test_the_sample_stays_full_when_most_rows_are_dropped(frame):
 def test_sparse_columns_are_sampled_and_scaled_without_centring():
     X = sparse.csr_array((np.full(5, 7.0), (np.arange(5) * 999, np.ones(5, int))), shape=(N, 3))
     table = scan(X, np.arange(N) + 1.0)
-    assert table.sample.rows.numeric.nnz == 5
+    assert np.count_nonzero(table.sample.rows.densified().numeric) == 5
     assert table.schema.spread.tolist() == [1, 7, 1]
 
 

@@ -57,6 +57,6 @@ def test_wrong_and_unknown_labels_among_several_classes():
     model = MOMClassifier().fit(X, y)
     y[-1] = "dog"
     result = model.screen(X, y)
-    assert (result["reason"][:300] == "target").mean() > 0.8  # the true model would flag 86%
-    assert result["is_outlier"][300:].mean() < 0.005
+    assert result["is_outlier"][:-1].sum() == 0  # an unlikely label is no proof
+    assert np.mean(result["score"].nlargest(300).index < 300) > 0.8
     assert result.iloc[-1][["is_outlier", "column"]].tolist() == [True, "y"]

@@ -76,6 +76,7 @@ DESIGN = Record(
     formula=TEXT | NULL,
     bases=Each(Kind("an array", lambda value: isinstance(value, np.ndarray))),
     gaps=Each(INTEGER),
+    holds=Design.is_whole,
 )
 SCHEMA = Record(
     "schema",

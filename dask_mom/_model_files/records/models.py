@@ -139,6 +139,7 @@ JUDGE = Record(
     known=Array("p"),
     vouches=FLAG,
     margin=NUMBER,
+    codes=Each(NUMBER),
     holds=_judge_holds,
 )
 WEIGHTING = Record("weighting", Weighting, family=FAMILY, judge=JUDGE, bulk=FLAG)
@@ -230,6 +231,7 @@ GAUGE = Record(
     damping=Array("m"),
     calibration=TAILS,
     discount=NUMBER,
+    stretch=Array("2 m") | NULL,
 )
 SCATTER = Record(
     "scatter",
