@@ -121,7 +121,11 @@ def to_classes(column: Column, name: str) -> Coded:
 def to_keys(column: Column, name: str) -> np.ndarray:
     """An int64 for each row, equal where the values are. Text is hashed: of a million labels, two
     share a key with a chance of 3e-8."""
-    if isinstance(column, np.ndarray) or types.is_integer(column.type):
+    if (
+        isinstance(column, np.ndarray)
+        or types.is_integer(column.type)
+        or types.is_floating(column.type)
+    ):
         values = to_numbers(column, name)
         absent = ~np.isfinite(values)
         keys = values

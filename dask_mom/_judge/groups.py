@@ -63,7 +63,11 @@ class RealGroups:
         return values - self.rows.schema.centre[column]
 
     def is_predicted(self, column: int, group: np.ndarray) -> bool:
-        """Whether the rest of these rows predicts extreme values, by Fisher's combined test."""
+        """Whether the rest of these rows predicts extreme values, by Fisher's combined test.
+
+        They come nearest first. The nearer half must not vouch for the farther, which may be another
+        kind of row.
+        """
         from scipy.special import gammaincc
 
         if self._regression is None:
@@ -74,7 +78,8 @@ class RealGroups:
         usual, group = np.sort(ordinary @ slopes), group[:: -(-len(group) // 100)]
         beyond = 1 - np.searchsorted(usual, design[group] @ slopes) / (len(usual) + 1)
         surprise = gammaincc(len(group), -np.log(beyond).sum())
-        return bool(np.median(beyond) < _EXTREME and surprise < _SIGNIFICANCE)
+        middles = np.median(beyond), np.median(beyond[len(beyond) // 2 :])
+        return bool(max(middles) < _EXTREME and surprise < _SIGNIFICANCE)
 
     def differs(self, column: int, group: np.ndarray) -> bool:
         """Whether the rest of these rows is unlike that of rows hit at random, by Hotelling's test.

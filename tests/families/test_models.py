@@ -144,7 +144,7 @@ every_loss = pytest.mark.parametrize("loss", [*POWERS, "quantile"])
         ({"alpha": "auto"}, 0.06),
         ({"solver": "gd"}, 0.02),
         ({"refine": False, "n_blocks": 400}, 0.3),
-        ({"refine": False, "n_blocks": 400, "band": 0.5, "objective": "min"}, 0.3),
+        ({"refine": False, "n_blocks": 400, "band": 0.2, "objective": "min"}, 0.3),
     ],
     ids=str,
 )

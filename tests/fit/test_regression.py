@@ -26,10 +26,10 @@ def distance(model, X, y, **options):
     return np.sqrt(np.mean((model.predict(X) - plain.predict(X)) ** 2))
 
 
-@pytest.mark.filterwarnings("ignore:The fit set aside most of the rows where 'x0' is 9")
 @pytest.mark.parametrize("contiguous", [False, True])
 @pytest.mark.parametrize("kind", problems.REGRESSION)
 def test_bad_rows_cost_little(kind, contiguous):
+    warnings.filterwarnings("ignore", "The fit set aside most of the rows where 'x0' is 9")
     cases = (
         problems.regression(kind, 0.1, n=50_000, seed=seed, contiguous=contiguous)
         for seed in range(3)
@@ -118,9 +118,9 @@ def test_a_rating_is_fitted_as_least_squares_would(n):
     assert distance(model, X, rating) < 0.02
 
 
-@pytest.mark.filterwarnings("ignore:.*count as a long tail")
 @pytest.mark.parametrize("zeros", [0.7, 0.93])
 def test_claims_that_are_mostly_zero_keep_their_mean(zeros):
+    warnings.filterwarnings("ignore", ".*count as a long tail")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80_000, 3))
     y = (rng.random(len(X)) > zeros) * rng.lognormal(7 + 0.3 * X[:, 0])

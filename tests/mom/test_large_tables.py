@@ -121,7 +121,7 @@ def test_a_third_of_the_files_may_be_wholly_bad():
     assert error(model, truth) < 0.1
 
 
-@pytest.mark.parametrize("options", [{}, BAND], ids=str)
+@pytest.mark.parametrize("options", [{"shuffle": "global"}, BAND], ids=str)
 def test_files_that_are_sorted_and_hold_one_level_each(options):
     X, y, truth = linear_data(N, bad=0.01)
     order = np.argsort(X[:, 0] - 12 * (y == 300))
