@@ -160,7 +160,7 @@ def _verdict(
     mode = share > _MODE and not remote and not (random and nearest > GAP)
     if mode or evidence.is_predicted(column, group):
         return "real"
-    if evidence.fills_levels(column, group):
+    if evidence.fills_levels(column, group, remote):
         return "explained"
     return "wrong" if remote or (random and share < _MODE / 2) else "open"
 

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from dask_mom._judge.tails import GAP
 from dask_mom._optimize.quadratic import pseudo_inverse
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
@@ -39,11 +40,15 @@ class RealGroups:
         self.rows, self.suspects, self.predictors = rows, (owners, columns), predictors
         self.groupings = [*map(rows.level_numbers, range(len(rows.slots))), *groupings]
 
-    def fills_levels(self, column: int, group: np.ndarray) -> bool:
-        """Whether some of the rows at `group` lie in a level that is mostly as far out as they."""
+    def fills_levels(self, column: int, group: np.ndarray, remote: bool) -> bool:
+        """Whether some of the rows at `group` lie in a level that is mostly as far out as they.
+
+        A level explains no `remote` values if it has ordinary ones too: the gap runs through it.
+        """
         x, schema = self.rows.numeric, self.rows.schema
         gaps = self._gaps(column)
         alike, groupings = gaps / np.median(gaps[group]) > 0.5, self.groupings
+        ordinary = np.abs(gaps) < remote * np.abs(gaps[group]).min() / GAP
         if is_dense(x) and len(marks := np.flatnonzero(schema.indicator)):
             marks = marks[(x[group][:, marks] != schema.centre[marks]).sum(axis=0) >= _FEWEST]
             groupings = [
@@ -53,6 +58,7 @@ class RealGroups:
         for levels in groupings:
             counts = np.bincount(levels)
             filled = (2 * np.bincount(levels, alike) > counts) & (counts >= _FEWEST)
+            filled &= np.bincount(levels, ordinary) < _FEWEST
             if filled[levels[group]].mean() > _EXTREME:
                 return True
         return False
