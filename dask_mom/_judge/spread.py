@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_mom._families.base import NORMAL_MAD
-from dask_mom._judge.tails import CORE
+from dask_mom._judge.tails import CORE, GAP
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
@@ -74,6 +74,16 @@ def learn_spread(
     least = max(_LEAST, floor / spread.scale)
     few = np.union1d(trusted[:_ROWS], trusted[-_ROWS // 4 :])  # the last hold what is rare
     shapes, columns = _shapes(rows.take(few), eta[few])
+
+    def factors_of(groups: np.ndarray, n_groups: int) -> np.ndarray:
+        """A suspect row that misses by more than its group's targets vary shows no noise: its
+        prediction is off."""
+        own = sizes
+        if suspect.any():
+            varied = np.abs(rows.target - group_medians(rows.target, groups, n_groups)[groups])
+            own = np.where(suspect, np.minimum(sizes, np.maximum(varied, scale)), sizes)
+        return _group_factors(own / spread.at(rows, eta), groups, n_groups)
+
     for _ in range(_MAX_CURVES):
         relative = sizes / spread.at(rows, eta)
         evidence = np.abs(shapes @ _standardised(np.minimum(relative[few], CORE)[None])[0])
@@ -83,15 +93,15 @@ def learn_spread(
         shapes[columns == column] = 0.0
         values = _driver(rows, eta, column)
         if column != PREDICTION and rows.schema.indicator[column]:
-            knots, factors = np.arange(2.0), _group_factors(relative, 1 * (values > 0.5), 2)
+            knots, factors = np.arange(2.0), factors_of(1 * (values > 0.5), 2)
         else:
             knots, factors = _curve(values[trusted], relative[trusted])
         spread = replace(
             spread, curves=(*spread.curves, Curve(column, knots, np.maximum(factors, least)))
         )
     for feature, levels in enumerate(rows.schema.levels):
-        groups, relative = rows.level_numbers(feature), sizes / spread.at(rows, eta)
-        factors = _group_factors(relative, groups, len(levels))
+        groups = rows.level_numbers(feature)
+        factors = factors_of(groups, len(levels))
         evidence = np.log(factors) * np.sqrt(np.bincount(groups, minlength=len(levels)))
         factors = np.where(np.abs(evidence) > _EVIDENCE / 2, np.maximum(factors, least), 1.0)
         spread = replace(spread, levels=(*spread.levels, factors))

@@ -103,6 +103,14 @@ def test_a_level_that_is_set_aside_is_named_with_its_counts(days):
         MOMRegressor().fit(days, "y")
 
 
+@pytest.mark.parametrize("factor", [60, 1000])
+def test_a_site_that_reports_in_other_units_is_named_and_moves_no_slope(days, factor):
+    days["x"] += 4
+    days.loc[days.site == "new", "x"] *= factor
+    with pytest.warns(FitWarning, match="the level 'new' of 'site'"):
+        assert MOMRegressor().fit(days, "y").coef_[0] == pytest.approx(2, abs=0.1)
+
+
 def test_a_period_that_is_set_aside_is_named(days):
     days.loc[800:999, "y"] += 500
     with pytest.warns(FitWarning, match="the period from 2024-02-10 to 2024-02-19 in 'when'"):
