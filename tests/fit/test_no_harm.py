@@ -136,9 +136,11 @@ def test_a_repeated_row_is_named(days):
         MOMRegressor().fit(days, "y")
 
 
-def test_separated_classes_are_named(days):
+@pytest.mark.parametrize("seed", range(5))
+def test_separated_classes_are_named(seed):
+    X = np.random.default_rng(seed).normal(size=(400, 3))
     with pytest.warns(FitWarning, match="separate the classes perfectly"):
-        MOMClassifier().fit(days[["x"]], days.x > 0.5)
+        MOMClassifier().fit(X, X[:, 0] > X[:, 1])
 
 
 def test_a_level_too_rare_for_the_blocks_is_named(days):
