@@ -1,7 +1,7 @@
 """Doctor's visits and medical costs in the RAND Health Insurance Experiment, beside glum.
 
 The tables are Ecdat's DoctorContacts and MedExp (Deb and Trivedi, 2002), through Rdatasets. Each is
-fitted as it is, and with faults in 3% of its rows: an age of 999, an income of -9999, a target code.
+fitted as it is, and with codes such as 999 in the age, the income or the target of 3% of its rows.
 """
 
 from typing import Any

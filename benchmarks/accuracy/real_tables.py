@@ -1,7 +1,7 @@
 """The default fit on real tables, with and without faults, beside the classical fit and Huber's.
 
-The loss ratio is a fit's test loss, RMSE or log loss, over that of the classical fit to the training
-rows that were not spoiled. The test rows, 30% of each table, are left as they are.
+The loss ratio is a fit's test loss, RMSE or log loss, over that of the classical fit to the
+training rows that were not spoiled. The test rows, 30% of each table, are left as they are.
 """
 
 import argparse

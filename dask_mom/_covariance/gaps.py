@@ -15,20 +15,24 @@ from dask_mom._covariance.shape import MAX_RANK, Shape
 _VALUES = 2**21  # in one batch of small matrices
 
 
-def fill(shape: Shape, centred: np.ndarray) -> np.ndarray:
-    """Put the conditional mean in each NaN of `centred`.
-
-    Returns each cell's standard deviation given the other observed ones, and 0 for a gap.
-    """
+def fill(shape: Shape, centred: np.ndarray, precision: np.ndarray | None = None) -> None:
+    """Put the conditional mean in each NaN of `centred`, and take what the gaps would have told of
+    the other cells from their `precision`."""
     gaps = np.isnan(centred)
     centred[gaps] = 0.0
-    precision = np.tile(shape.conditional_deviation**-2, (len(centred), 1))
+    pulls = shape.solve(centred)
     for rows, columns, kinds, lines, inverse in _by_pattern(shape, gaps):
-        gain = inverse @ lines
-        centred[rows[:, None], columns[kinds]] = -np.einsum(
-            "ngp,np->ng", gain[kinds], centred[rows]
-        )
-        precision[rows] -= np.einsum("kgp,kgp->kp", gain, lines)[kinds]
+        cells = rows[:, None], columns[kinds]
+        centred[cells] = -np.einsum("ngh,nh->ng", inverse[kinds], pulls[cells])
+        if precision is not None:
+            precision[rows] -= np.einsum("kgp,kgp->kp", inverse @ lines, lines)[kinds]
+
+
+def fill_with_deviations(shape: Shape, centred: np.ndarray) -> np.ndarray:
+    """`fill`, and each cell's standard deviation given the other observed ones; 0 for a gap."""
+    gaps = np.isnan(centred)
+    precision = np.tile(shape.conditional_deviation**-2, (len(centred), 1))
+    fill(shape, centred, precision)
     return np.where(gaps, 0.0, np.maximum(precision, 1e-12) ** -0.5)
 
 

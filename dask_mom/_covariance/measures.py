@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_mom._covariance.gaps import fill
+from dask_mom._covariance.gaps import fill_with_deviations
 from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import Tails
 
@@ -57,7 +57,7 @@ class Gauge:
         p: Any = z.shape[1]
         centred, deviation = z - self.shape.centre, self.shape.conditional_deviation
         if (gaps := np.isnan(z)).any():
-            deviation, z = fill(self.shape, centred), np.where(gaps, 0.0, z)
+            deviation, z = fill_with_deviations(self.shape, centred), np.where(gaps, 0.0, z)
             p = np.maximum(p - gaps.sum(axis=1), 1)
         misfit = self.shape.solve(centred)
         squared = np.maximum(np.einsum("ij,ij->i", centred, misfit), 0.0)
@@ -77,7 +77,7 @@ class Gauge:
     def misfits(self, z: np.ndarray) -> np.ndarray:
         """Each cell's residual given the rest of its row, in deviations; 0 for a gap."""
         centred = z - self.shape.centre
-        deviation = fill(self.shape, centred)
+        deviation = fill_with_deviations(self.shape, centred)
         return self.shape.solve(centred) * deviation
 
     def score(self, measures: Measures) -> np.ndarray:

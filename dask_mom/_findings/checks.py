@@ -40,6 +40,8 @@ class Comparison:
     file: FileStatistics
     seen: Mapping[str, Collection[Label]]  # every level of the history, familiar or not
     is_file: bool  # False for one of several chunks or partitions
+    #: What the history alone decides, by column. The files of one run share it.
+    known: dict[int, tuple[Limits, bool, Limits]]
 
     def findings(self, skipped: set[str]) -> Iterator[Finding]:
         """`skipped` are the columns that the file lacks, or that could not be read."""
@@ -102,6 +104,8 @@ class Comparison:
 
     def _nulls(self, j: int) -> Finding | None:
         history, observed = self.baseline.nulls[:, j], self.file.nulls[j]
+        if observed <= _NULLS:
+            return None
         limits = share_limits(history, _NULLS, self.file.n_rows)
         dead = bool(observed == 1 and np.mean(history > _NULLS) <= TRIM)  # however few the rows
         if not (dead or observed > limits.high):
@@ -118,6 +122,8 @@ class Comparison:
         if not self._established and self.baseline.roles.get(name) in UNSCORED:
             return None  # one file may have held many dates
         history, observed = self.baseline.stuck[:, j], columns.mode_share[j]
+        if observed <= _STUCK:
+            return None
         limits = share_limits(history, _STUCK, int(columns.count[j]))
         if not observed > limits.high:
             return None
@@ -157,8 +163,8 @@ class Comparison:
         """
         history, observed = self.baseline.centre[:, j], self.file.columns.centre[j]
         low, high = self.baseline.ordinary[:, j]
-        limits = linear_limits(history, max(_SHIFT * (high - low), 1e-6 * abs(high)))
-        margin = (high - low) * drifts(history)
+        limits, drifting, _ = self._of_history(j)
+        margin = (high - low) * drifting
         far = not low - margin <= observed <= high + margin
         # With one value a file, no spread would show a change to larger units.
         alone = low > 0 and self.file.columns.spread[j] == 0
@@ -175,7 +181,7 @@ class Comparison:
 
     def _spread(self, j: int) -> Finding | None:
         history, observed = self.baseline.spread[:, j], self.file.columns.spread[j]
-        limits = ratio_limits(history, _SPREAD_FACTOR)
+        limits = self._of_history(j)[2]
         judged = self._established and self.file.columns.count[j] >= _SPREAD_VALUES and observed > 0
         if not (judged and _is_beyond(observed, limits)):
             return None
@@ -184,6 +190,17 @@ class Comparison:
             f"in most files about {number(limits.usual, 3)}."
         )
         return self._finding(j, "spread", observed, history, limits, message)
+
+    def _of_history(self, j: int) -> tuple[Limits, bool, Limits]:
+        """The limits of a column's centre, whether that drifts, and the limits of its spread."""
+        if j not in self.known:
+            centres, (low, high) = self.baseline.centre[:, j], self.baseline.ordinary[:, j]
+            self.known[j] = (
+                linear_limits(centres, max(_SHIFT * (high - low), 1e-6 * abs(high))),
+                drifts(centres),
+                ratio_limits(self.baseline.spread[:, j], _SPREAD_FACTOR),
+            )
+        return self.known[j]
 
     def _residual(self) -> Finding | None:
         history, observed = self.baseline.residual, self.file.residual.mean[0]

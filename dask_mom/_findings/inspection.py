@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class Inspection:
     ) -> None:
         self._baseline, self._schema, self._source = baseline, schema, source
         self._deliveries, self._ignored = deliveries, ignored
+        self._known: dict[int, Any] = {}
         familiar = {} if baseline is None else baseline.familiar
         compile_hashing()
         self.observer = FileObserver(
@@ -122,7 +124,7 @@ class Inspection:
             levels = [*self._schema.levels, self._schema.classes or ()]
             seen = dict(zip(self.observer.columns[-len(levels) :], levels, strict=True))
             is_file = n_files == 1 or self._source.kind == "table"
-            yield from Comparison(self._baseline, file, seen, is_file).findings(lost)
+            yield from Comparison(self._baseline, file, seen, is_file, self._known).findings(lost)
             return
         for name, nulls in zip(self.observer.columns, file.nulls, strict=True):
             if nulls == 1 and name not in lost:

@@ -40,10 +40,19 @@ class Amounts:
 
     def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
         score = self.logs.score(self.logged(rows, eta), eta, doubt)
+        return np.where(self._valid(rows), score, np.inf)
+
+    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self.logs.sure(self.logged(rows, np.zeros(len(rows))))
+        zero = rows.target == 0
+        low, high = np.where(zero, -np.inf, low), np.where(zero, np.inf, high)
+        return np.where(self._valid(rows), low, np.nan), high
+
+    def _valid(self, rows: Rows) -> np.ndarray:
         valid = rows.target >= 0 if self.zeros else rows.target > 0
         if rows.offset is not None:  # nothing in a zero bears out a huge exposure
             valid &= (rows.target > 0) | (rows.offset <= self.offsets[1])
-        return np.where(valid, score, np.inf)
+        return valid
 
     def is_unusual(self, score: np.ndarray) -> np.ndarray:
         return self.logs.is_unusual(score)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dask_mom._judge.groups import RealGroups
-from dask_mom._judge.tails import CORE, GAP, fit_tails
+from dask_mom._judge.tails import CORE, GAP, fit_tails, tally
 from dask_mom._kernels import reach as kernels
 from dask_mom._kernels.compile import strided
 from dask_mom._schema.chunk import Matrix, is_dense
@@ -67,27 +67,43 @@ class Cells:
 
     def extrapolation(self, x: Matrix, slopes: np.ndarray) -> np.ndarray:
         """The part of ``x @ slopes`` that comes from far out in long tails."""
+        if len(self.long) and is_dense(x) and slopes.ndim == 1:
+            boxes = (np.array(a, np.float64, order="C") for a in (self.straight, self.edge))
+            return kernels.overhang(strided(x), self.centre.astype(float), *boxes, slopes.copy())
         out = np.zeros((x.shape[0], *slopes.shape[1:]))
         if len(self.long):
-            rows, columns, gaps = off_centre(x[:, self.long], self.centre[self.long])
-            place = (gaps > 0).astype(np.intp), self.long[columns]
-            far = (np.abs(gaps) > self.straight[place]) & (np.abs(gaps) <= self.edge[place])
+            rows, columns, gaps = off_centre(x, self.centre, self.straight)
+            place = (gaps > 0).astype(np.intp), columns
+            far = np.abs(gaps) <= self.edge[place]
             beyond = gaps[far] - np.copysign(self.straight[place][far], gaps[far])
-            np.add.at(out, rows[far], (slopes[place[1][far]].T * beyond).T)
+            np.add.at(out, rows[far], (slopes[columns[far]].T * beyond).T)
         return out
 
 
-def off_centre(x: Matrix, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, the column and the signed distance of each value that is not its column's centre."""
+def off_centre(
+    x: Matrix, centre: np.ndarray, least: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, the column and the signed distance of each value that is more than `least` from its
+    column's centre."""
+    below, above = np.broadcast_to(least, (2, len(centre)))
     if is_dense(x):
-        gaps = x - centre
-        rows, columns = np.nonzero(gaps)
-        return rows, columns, gaps[rows, columns]
+        rows, columns = kernels.outside(strided(x), centre - below, centre + above)
+        return rows, columns, x[rows, columns] - centre[columns]
     from scipy import sparse
 
     ones = sparse.csr_array(np.ones((x.shape[0], 1)))
     gaps = sparse.coo_array(x - ones @ sparse.csr_array(centre[None]))
-    return gaps.row, gaps.col, gaps.data
+    far = (gaps.data < -below[gaps.col]) | (gaps.data > above[gaps.col])
+    return gaps.row[far], gaps.col[far], gaps.data[far]
+
+
+def _sizes(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values off their centres, for `fit_tails`: a side, a size in deviations, and a count."""
+    x, centre, spread = rows.numeric, rows.schema.centre, rows.schema.spread
+    if is_dense(x) and x.shape[0] > x.shape[1]:
+        return tally(x, centre, spread)
+    _, columns, gaps = off_centre(x, centre)
+    return columns + len(centre) * (gaps > 0), np.abs(gaps) / spread[columns], np.ones(len(gaps))
 
 
 def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarray]) -> Cells:
@@ -97,19 +113,20 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
     """
     rows, expansion = sample.rows.raw, float(sample.expansion.max())
     centre, spread, p = rows.schema.centre, rows.schema.spread, rows.schema.n_numeric
-    owners, columns, gaps = off_centre(rows.numeric, centre)
+    owners, columns, gaps = off_centre(rows.numeric, centre, CORE * spread)
     sides, sizes = columns + p * (gaps > 0), np.abs(gaps) / spread[columns]
+    lines, distances, counts = _sizes(rows)
     edge, last = np.full(2 * p, CORE), np.zeros(2 * p)
-    judged = np.tile(np.bincount(columns, minlength=p) >= _FEWEST, 2)
+    judged = np.tile(np.bincount(lines % p, counts, p) >= _FEWEST, 2)
     np.maximum.at(last, sides[~judged[sides]], sizes[~judged[sides]])
     edge[~judged] = GAP * np.maximum(last[~judged], CORE)
     floors, errors = np.full(2 * p, CORE), np.full(2 * p, np.inf)  # the nearest that is wrong
     doubted = np.full(2 * p, np.inf)
     evidence: RealGroups | None = None
     for _ in range(_MAX_GROUPS):
-        used = slice(None) if judged.all() else judged[sides]
-        lines = (np.cumsum(judged) - 1)[sides[used]]
-        edge[judged], last[judged] = fit_tails(lines, sizes[used], floors[judged], expansion)
+        used = slice(None) if judged.all() else judged[lines]
+        values = (np.cumsum(judged) - 1)[lines[used]], distances[used]
+        edge[judged], last[judged] = fit_tails(*values, floors[judged], expansion, counts[used])
         beyond = np.flatnonzero(sizes > edge[sides])
         if not len(beyond):
             break

@@ -71,8 +71,8 @@ class RealGroups:
     def is_predicted(self, column: int, group: np.ndarray) -> bool:
         """Whether the rest of these rows predicts extreme values, by Fisher's combined test.
 
-        They come nearest first. The nearer half must not vouch for the farther, which may be another
-        kind of row.
+        They come nearest first. The nearer half must not vouch for the farther, which may be
+        another kind of row.
         """
         from scipy.special import gammaincc
 

@@ -41,6 +41,9 @@ class Target(Protocol):
     def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
         """In standard deviations; higher is worse. Doubt can only lower it."""
 
+    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, bounds on the prediction within which the score is surely no wrong one."""
+
     def is_unusual(self, score: np.ndarray) -> np.ndarray:
         """Where a model with a light tail would have flagged the row."""
 
@@ -98,6 +101,13 @@ class Judge:
         if len(rows.target):
             return self._scores(rows, eta, reach)
         return Scores(reach * self.margin * self.threshold, np.zeros(len(rows)), eta, reach)
+
+    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """A row with no wrong cell is kept if the reference's prediction is within these bounds."""
+        low, high = self.target.sure(rows)
+        for code in self.codes:
+            low[rows.target == code] = np.nan
+        return low, high
 
     def effects(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
         """What each row's cell in its entry of `columns` adds to the reference's prediction."""

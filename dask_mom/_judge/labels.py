@@ -59,6 +59,14 @@ class Labels:
     def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
         return normal_quantile(-self.surprise(rows, eta, doubt))
 
+    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """For two classes. A score is below the root of twice the surprise, and a loss is below
+        the margin on the wrong side plus log 2."""
+        room, labels = self.threshold**2 / 2 - np.log(2), rows.target.astype(np.intp)
+        shift = np.diff(np.broadcast_to(self.offsets, 2))[0]
+        least, most = (np.array([-room, room]) - shift) / self.gain if room > 0 else [np.nan] * 2
+        return np.array([-np.inf, least, np.nan])[labels], np.array([most, np.inf, np.nan])[labels]
+
     def is_unusual(self, score: np.ndarray) -> np.ndarray:
         return score > _UNLIKELY
 

@@ -70,11 +70,17 @@ class Residuals:
         out = np.zeros(len(rows))
         far = np.flatnonzero((rows.target < self.span[0]) | (rows.target > self.span[1]))
         if len(far):
-            rows, eta = rows.take(far), eta[far]
-            noise = GAUSSIAN_LIMIT * self.spread.named(rows.schema).at(rows, eta)
-            allowed = np.maximum(np.abs(rows.target - self.middle) / 2, noise)
-            out[far] = np.abs(rows.target - eta) / allowed
-        return np.where(out <= 1, 0.0, out)
+            y, noise = rows.target[far], self.spread.named(rows.schema).at(rows, eta)[far]
+            allowed = np.maximum(np.abs(y - self.middle) / 2, GAUSSIAN_LIMIT * noise)
+            misses = np.abs(y - eta[far]) / allowed
+            out[far] = np.where(misses <= 1, 0.0, misses)
+        return out
+
+    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        y, room = rows.target, 0.999 * min(self.limits) * self.spread.least(rows)
+        low = y - room
+        low[(y < self.span[0]) | (y > self.span[1])] = np.nan
+        return low, y + room
 
     def is_unusual(self, score: np.ndarray) -> np.ndarray:
         return score > GAUSSIAN_LIMIT

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_mom._families.base import NORMAL_MAD
-from dask_mom._judge.tails import CORE, GAP
+from dask_mom._judge.tails import CORE
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
@@ -43,6 +43,14 @@ class Spread:
         """The part that belongs to named groups: levels, and columns of 0 and 1."""
         marks = (c for c in self.curves if c.column != PREDICTION and schema.indicator[c.column])
         return replace(self, curves=tuple(marks))
+
+    def least(self, rows: Rows) -> np.ndarray | float:
+        """Each row's smallest scale under any prediction."""
+        known = tuple(c for c in self.curves if c.column != PREDICTION)
+        factor = np.prod([c.factors.min() for c in self.curves if c.column == PREDICTION])
+        if not (known or self.levels):
+            return float(factor * self.scale)
+        return factor * replace(self, curves=known).at(rows, rows.target)
 
     def at(self, rows: Rows, eta: np.ndarray) -> np.ndarray:
         """Each row's scale."""

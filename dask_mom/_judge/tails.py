@@ -20,7 +20,7 @@ _RISK = 0.02  # that a table has a good value beyond a limit
 _EXCESS = 10.0  # times what a tail allows; mixtures of real groups reach about half of this
 _OCTAVE = 8  # bins for each doubling of the distance
 _FIRST, _LAST = -2, 60  # the grid's ends, in octaves
-_LINES = 2048  # at a time, which bounds the memory
+_LINES, _TILE = 2048, 2**17  # lines and values at a time, which bounds the memory
 
 
 class Tails(NamedTuple):
@@ -29,11 +29,16 @@ class Tails(NamedTuple):
 
 
 def fit_tails(
-    lines: np.ndarray, distances: np.ndarray, floors: np.ndarray, expansion: float
+    lines: np.ndarray,
+    distances: np.ndarray,
+    floors: np.ndarray,
+    expansion: float,
+    repeats: np.ndarray | None = None,
 ) -> Tails:
     """The tail of each line, such as one side of a column, from its positive `distances`.
 
-    `lines` gives each distance's line. No limit is below its entry of `floors`, and each sampled
+    `lines` gives each distance's line, and `repeats` how often it occurs.
+    No limit is below its entry of `floors`, and each sampled
     value stands for up to `expansion` values of the table.
     """
     bins = _bin(distances)
@@ -42,9 +47,23 @@ def fit_tails(
     for first in range(0, len(floors), _LINES):
         own = floors[first : first + _LINES]
         used = slice(None) if len(own) == len(floors) else lines // _LINES == first // _LINES
-        counts = np.bincount((lines[used] - first) * n_bins + bins[used], None, len(own) * n_bins)
+        places = (lines[used] - first) * n_bins + bins[used]
+        counts = np.bincount(places, None if repeats is None else repeats[used], len(own) * n_bins)
         found.append(np.array(_fit(counts.reshape(len(own), n_bins), own, expansion)))
     return Tails(*np.hstack(found))
+
+
+def tally(x: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The `lines`, `distances` and `repeats` of a tall matrix, with one entry for each bin. The
+    first lines are the columns' sides below their centres."""
+    p, n_bins = len(centre), (_LAST - _FIRST) * _OCTAVE + 1
+    counts, step = np.zeros(2 * p * n_bins), max(_TILE // max(p, 1), n_bins)
+    for start in range(0, len(x), step):
+        gaps = (x[start : start + step] - centre) / spread
+        places = _bin(np.abs(gaps)) + n_bins * np.arange(p) + n_bins * p * (gaps > 0)
+        counts += np.bincount(places.ravel("K"), (gaps != 0).ravel("K"), len(counts))
+    lines, bins = np.divmod(np.flatnonzero(counts), n_bins)
+    return lines, _edge(bins - 0.5), counts[counts > 0]
 
 
 def _bin(distances: np.ndarray) -> np.ndarray:

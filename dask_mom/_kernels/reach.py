@@ -134,3 +134,56 @@ def worst(
             if far > most[i]:
                 most[i], column[i] = far, j
     return most, column
+
+
+@kernel
+def outside(x: Strided, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of each value outside its column's bounds, in the order of memory."""
+    n_lines, length = (x.n, x.p) if x.by_row else (x.p, x.n)
+    counts = np.zeros(n_lines, np.intp)
+    for a in range(n_lines):
+        line, count = x.flat[a * x.stride :], 0
+        if x.by_row:
+            for b in range(length):
+                count += (line[b] < low[b]) | (line[b] > high[b])
+        else:
+            for b in range(length):
+                count += (line[b] < low[a]) | (line[b] > high[a])
+        counts[a] = count
+    found, at = np.empty((2, counts.sum() + 1), np.intp), 0
+    for a in np.flatnonzero(counts):
+        line = x.flat[a * x.stride :]
+        for b in range(length):
+            j = b if x.by_row else a
+            found[0, at], found[1, at] = a, b
+            at += (line[b] < low[j]) | (line[b] > high[j])
+    return (found[0, :at], found[1, :at]) if x.by_row else (found[1, :at], found[0, :at])
+
+
+@kernel
+def overhang(
+    x: Strided, centre: np.ndarray, inner: np.ndarray, outer: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
+    """``excess @ slopes``, where a value's excess is its signed distance past the `inner` box, and
+    0 outside the `outer` one. A box holds distances below the centre, then above it."""
+    out, low, high = np.zeros(x.n), -inner[0], inner[1]
+    least, most = -outer[0], outer[1]
+    if x.by_row:
+        for i in range(x.n):
+            row, total = x.flat[i * x.stride :], 0.0
+            for j in range(x.p):
+                total += _excess(row[j] - centre[j], low[j], high[j], least[j], most[j]) * slopes[j]
+            out[i] = total
+    else:
+        for j in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
+            column, box = x.flat[j * x.stride :], (low[j], high[j], least[j], most[j])
+            middle, slope = centre[j], slopes[j]
+            for i in range(x.n):
+                out[i] += _excess(column[i] - middle, *box) * slope
+    return out
+
+
+@kernel
+def _excess(gap: float, low: float, high: float, least: float, most: float) -> float:
+    excess = gap - (high if gap > high else low if gap < low else gap)
+    return excess if (gap >= least) & (gap <= most) else 0.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_mom._covariance.gaps import fill
+from dask_mom._covariance.gaps import fill, fill_with_deviations
 from dask_mom._covariance.model import dense
 from dask_mom._covariance.shape import Shape
 from dask_mom._families import Family
@@ -96,7 +96,9 @@ class LinearJudge:
         box = cells.limit if chunk.target is None else cells.edge
         reach, oddest = cells.worst(rows.raw.numeric, box)
         blamed = (reach > 1) | (chunk.target is None)
-        candidate = np.where(blamed, oddest, self._most_telling(chunk, rows))
+        candidate = oddest
+        if len(rest := np.flatnonzero(~blamed)):
+            candidate[rest] = self._most_telling(chunk.take(rest), rows.take(rest))
         usual, deviation, mended, slopes = self._mended(chunk, rows, eta, candidate)
         if chunk.target is not None:
             target, gap = self.judge.target, cells.gaps(rows.raw.numeric, candidate) - usual
@@ -111,7 +113,7 @@ class LinearJudge:
         if self.shape is None:
             return self.judge.cells.worst(rows.raw.numeric, self.schema.spread)[1]
         centred = _standardised(chunk, self.schema) - self.shape.centre
-        deviation = fill(self.shape, centred)
+        deviation = fill_with_deviations(self.shape, centred)
         p = len(self.shape.centre)
         slopes = np.ones((p, 1)) if rows.has_terms else np.abs(self.judge.theta[:p]).reshape(p, -1)
         return np.abs(self.shape.solve(centred) * deviation**2 * slopes.max(axis=1)).argmax(axis=1)

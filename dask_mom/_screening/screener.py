@@ -70,8 +70,8 @@ class Screener:
         """NaN for a row that has none. A missing value is never an error here."""
         if chunk.target is None:
             return np.full(len(chunk), np.nan)
-        lenient = replace(self, missing="drop") if self.missing == "raise" else self
-        return lenient.verdicts(chunk).residual
+        missing = "drop" if self.missing == "raise" else self.missing
+        return replace(self, missing=missing, threshold=np.inf).verdicts(chunk).residual
 
     def count_new_levels(self, chunk: Chunk) -> Counter[str]:
         """Per coded feature, the rows whose level the fit never saw."""

@@ -36,7 +36,7 @@ def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[
     numeric = np.array(trial.numeric, order="C")
     for block, other in zip(numeric.reshape(len(partners), -1, p), partners, strict=True):
         block[:, [first, other]] = block[:, [other, first]]
-    tried = screener.verdicts(replace(trial, numeric=numeric))
+    tried = replace(screener, threshold=np.inf).verdicts(replace(trial, numeric=numeric))
     # A swap that makes a far value is no cure, even if the target then fits.
     scores = np.where(tried.reason == GOOD_LEVERAGE, np.inf, tried.score).reshape(len(partners), -1)
     # Some of the rows may be outliers for another reason, and so are those that only just pass.
