@@ -11,6 +11,8 @@ from dask_mom._optimize.objective import Sums, sums
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 
+_INSIDE = 0.999  # of a limit, so that rounding decides nothing
+
 
 @np.errstate(all="ignore")
 def swept_sums(weighting: Weighting, theta: np.ndarray, hessian: bool, rows: Rows) -> Sums:
@@ -19,16 +21,16 @@ def swept_sums(weighting: Weighting, theta: np.ndarray, hessian: bool, rows: Row
     plain = theta.ndim == 1 and is_dense(rows.numeric) and not (rows.has_terms or weighting.bulk)
     if hessian or not plain or family.compiled is None:
         return sums(weighting, theta, hessian, rows)
-    slopes = np.array([judge.theta, theta])[:, : schema.n_numeric] / schema.spread
-    etas = np.zeros((2, len(rows)))
-    for eta, model in zip(etas, (judge.theta, theta), strict=True):
-        eta[:] = rows.completed(eta, model)
+    models, cells = (judge.theta, theta), judge.cells
+    slopes = [model[: schema.n_numeric] / schema.spread for model in models]
+    box = cells.centre - schema.shift + cells.limit * [[-_INSIDE], [_INSIDE]]
+    gradient, eta = (rows.completed(np.zeros(len(rows)), model) for model in models)
     y, weights = np.require(rows.target, float, "CWA"), rows.weigh(np.ones(len(rows)))
-    limits = judge.cells.box(judge.cells.limit), judge.sure(rows)
-    sure, gradient, products = sum_sure_rows(
-        strided(rows.numeric), schema.shift, slopes, etas, *limits, family.compiled, y, weights
+    x, columns = strided(rows.numeric), np.array([schema.shift, *slopes, *box])
+    unsure, products = sum_sure_rows(
+        x, columns, gradient, eta, judge.sure(rows), family.compiled, y, weights
     )
-    values, rest = family.value(y, etas[1]), np.flatnonzero(~sure)
+    values, rest = family.value(y, eta), np.flatnonzero(unsure)
     values[rest], weights[rest] = 0.0, 0.0
     found = Sums(float(weights @ values), rows.tdot(gradient, products), weights.sum(), 0)
     if not len(rest):

@@ -173,9 +173,10 @@ def _verdict(
     nearest, middle = np.quantile(gaps, [0.1, 0.5])
     share = sample.expansion[group].sum() / sample.n_rows
     remote = nearest > GAP and middle > GAP**2
+    if evidence.is_predicted(column, group):
+        return "real"
     random = middle > GAP and not evidence.differs(column, group[group < sample.n_uniform])
-    mode = share > _MODE and not remote and not (random and nearest > GAP)
-    if mode or evidence.is_predicted(column, group):
+    if share > _MODE and not remote and not (random and nearest > GAP):
         return "real"
     if evidence.fills_levels(column, group, remote):
         return "explained"

@@ -79,8 +79,10 @@ class RealGroups:
         if self._regression is None:
             return False
         design, ordinary, precision = self._regression
-        slopes = -np.sign(self._gaps(column)[group[0]]) * precision[column]
+        centre = self.rows.schema.centre[column]
+        slopes = -np.sign(self.rows.numeric[group[0], column] - centre) * precision[column]
         slopes[column] = 0.0
+        slopes = slopes.astype(np.float32)
         usual, group = np.sort(ordinary @ slopes), group[:: -(-len(group) // 100)]
         beyond = 1 - np.searchsorted(usual, design[group] @ slopes) / (len(usual) + 1)
         surprise = gammaincc(len(group), -np.log(beyond).sum())
@@ -119,14 +121,15 @@ class RealGroups:
         A suspect cell predicts nothing, or a row that is wrong throughout would vouch for itself.
         """
         rows, schema = self.rows, self.rows.schema
-        ordinary = np.setdiff1d(np.arange(len(rows)), self.suspects[0])[:_ROWS]
+        ordinary = np.flatnonzero(np.bincount(self.suspects[0], None, len(rows)) == 0)[:_ROWS]
         if schema.n_numeric > min(_MAX_WIDTH, len(ordinary) / 2):
             return None
-        values = ((rows.densified().numeric - schema.centre) / schema.spread).clip(-1e30, 1e30)
-        values[self.suspects] = 0.0
-        design = np.arcsinh(
-            np.hstack([values, self.predictors.clip(-1e30, 1e30)], dtype=np.float32)
-        )
+        design = np.empty((len(rows), schema.n_numeric + self.predictors.shape[1]), np.float32)
+        for span in rows.spans():
+            values = (rows.take(span).densified().numeric - schema.centre) / schema.spread
+            design[span] = np.hstack([values, self.predictors[span]]).clip(-1e30, 1e30)
+        design[self.suspects] = 0.0
+        np.arcsinh(design, out=design)
         centred = design[ordinary] - design[ordinary].mean(axis=0, dtype=np.float64)
         gram, ridge = centred.T @ centred, max(1e-3, (design.shape[1] / len(ordinary)) ** 2)
         return design, design[ordinary], pseudo_inverse(gram + ridge * np.diag(np.diag(gram)))
