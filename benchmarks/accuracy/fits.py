@@ -45,12 +45,23 @@ def ordinary_tables(seed: int) -> Named:
             yield design, f"{share:.0%} sentinels", problems.ordinary(design, share, seed=seed)
 
 
-def measure(case: problems.Case) -> dict[str, float]:
+def overlapping(seed: int) -> Named:
+    """Where good and bad rows overlap, so that the estimand matters."""
+    clean = problems.regression(seed=seed)
+    noise = np.random.default_rng(seed).standard_t(2.1, len(clean.y))
+    student = clean._replace(y=clean.X @ clean.truth[:-1] + clean.truth[-1] + noise)
+    for estimand in ("auto", "bulk"):
+        for kind in ("units", "rival"):
+            yield f"{kind}, 10%", estimand, problems.regression(kind, 0.1, seed=seed)
+        yield "Student noise", estimand, student
+
+
+def measure(case: problems.Case, **options: str) -> dict[str, float]:
     numeric = case.y.dtype.kind == "f"
     oracle = LinearRegression() if numeric else LogisticRegression(C=np.inf, tol=1e-8)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model = (MOMRegressor if numeric else MOMClassifier)().fit(case.X, case.y)
+        model = (MOMRegressor if numeric else MOMClassifier)(**options).fit(case.X, case.y)
     warned = any(issubclass(warning.category, FitWarning) for warning in caught)
     return {"ratio": problems.error_ratio(case, model, oracle), "warned": warned}
 
@@ -73,9 +84,10 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     seeds = range(parser.parse_args().seeds)
     print("Median error ratios. A * means that most of the fits warned.\n")
-    for cases in (regressions, larger_regressions, classifications, ordinary_tables):
+    for cases in (regressions, overlapping, larger_regressions, classifications, ordinary_tables):
         records = [
-            {"kind": kind, "bad rows": share, **measure(case)}
+            {"kind": kind, "bad rows": share}
+            | (measure(case, estimand=share) if cases is overlapping else measure(case))
             for seed in seeds
             for kind, share, case in cases(seed)
         ]

@@ -7,6 +7,8 @@ from benchmarks.speed.measure import Run
 
 BENCHMARKS = {
     "dask-ml": "in_memory.against_dask_ml",
+    "glum": "in_memory.against_glum",
+    "classes": "in_memory.many_classes",
     "robust": "in_memory.against_robust",
     "files": "from_files.fits",
     "search": "from_files.search",

@@ -1,4 +1,4 @@
-"""A spline and 2,000 levels on 10 GB, and a million clusters, with workers of 512 MB."""
+"""A Poisson model with a spline and 2,000 levels on 10 GB, and a million clusters, on 512 MB."""
 
 import shutil
 from pathlib import Path
@@ -11,7 +11,6 @@ from benchmarks.speed.measure import Run, in_new_process
 from benchmarks.speed.on_cluster import watched, workers
 from dask_mom import MOMRegressor, read_table
 
-LOSS = "squared"
 LEVELS, CLUSTERS, COLUMNS, FILE_ROWS = 2_000, 1_000_000, 47, 40_000
 FORMULA = "bs(age, df=6) + C(zip) + " + " + ".join(f"x{j}" for j in range(COLUMNS))
 
@@ -41,7 +40,7 @@ def formula(run: Run) -> None:
 
 
 def _measure(run: Run, path: Path, clustered: bool) -> dict[str, Any]:
-    table, model = read_table(path), MOMRegressor(loss=LOSS, formula=FORMULA)
+    table, model = read_table(path), MOMRegressor(loss="poisson", formula=FORMULA)
     with workers() as client:
         figures = watched(run, client, lambda: model.fit(table, "y"))[1]
         if clustered:

@@ -3,14 +3,12 @@
 import shutil
 from functools import partial
 
-import dask.array as da
 import numpy as np
 
-from benchmarks.speed import rivals
 from benchmarks.speed.in_memory import compare
 from benchmarks.speed.measure import Run
 from benchmarks.speed.tables import Stored, store
-from dask_mom import MOMLasso, MOMRegressor, MOMSearchCV, load, read_table, save
+from dask_mom import MOMLasso, MOMOutlierDetector, MOMRegressor, MOMSearchCV, load, read_table, save
 from dask_mom._report.run import screen_table
 
 
@@ -18,11 +16,11 @@ def fit(table: Stored, **parameters: object) -> MOMRegressor:
     return MOMRegressor(**parameters).fit(read_table(table.path), "y")
 
 
-def screen(table: Stored) -> object:
+def screen(table: Stored, target: str | None = "y") -> object:
     """What ``dask-mom screen --model ... --only-outliers`` runs."""
     model, output = load(table.path.with_name("model.json")), table.path.with_name("bad.parquet")
     return screen_table(
-        model, read_table(table.path), "y", output=output, only_outliers=True, plotted=False
+        model, read_table(table.path), target, output=output, only_outliers=True, plotted=False
     )
 
 
@@ -30,23 +28,15 @@ def fits(run: Run) -> None:
     for ending in ("zarr", "parquet"):
         table = store(run.folder / f"table.{ending}", run.rows(4_000_000), 50)
         work = f"regression, {table.n_rows:,} x 50, {ending}"
-        others = {}
-        if ending == "zarr":
-            X, y = (da.from_zarr(str(table.path), name) for name in "Xy")
-            others["dask-ml"] = partial(rivals.dask_ml_linear, X, y)
-            others["normal equations"] = partial(rivals.normal_equations, X, y)
-        ours = compare(run, work, partial(fit, table), others, table.truth, table.oracle_error())
+        ours = compare(run, work, partial(fit, table), {}, table.truth, table.oracle_error())
         read = run.time(table.read_once, repeats=run.repeats + 2).seconds
         run.record(work, "one read", seconds=read, ours_in_reads=ours / read)
-        save(fit(table), run.folder / "model.json")
-        timing = run.time(partial(screen, table), repeats=run.repeats + 2)
-        run.record(
-            work,
-            "screening",
-            seconds=timing.seconds,
-            peak_mb=timing.peak_mb,
-            reads=timing.seconds / read,
-        )
+        detector = MOMOutlierDetector().fit(read_table(table.path))
+        for name, model in (("screening", fit(table)), ("screening, no target", detector)):
+            save(model, run.folder / "model.json")
+            timing = run.time(partial(screen, table, "y" if model is not detector else None))
+            figures = {"seconds": timing.seconds, "peak_mb": timing.peak_mb}
+            run.record(work, name, **figures, reads=timing.seconds / read)
         shutil.rmtree(table.path)
 
 

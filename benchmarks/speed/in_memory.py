@@ -62,21 +62,41 @@ def compare(
 
 
 def against_dask_ml(run: Run) -> None:
+    """On clean rows, as bad ones slow the rivals' solvers; then our fit alone with 5% of those."""
     n = run.rows(4_000_000)
     for task, kind, model, adapters in (
         ("regression", "leverage", MOMRegressor, [rivals.dask_ml_linear, rivals.normal_equations]),
         ("classification", "corner", MOMClassifier, [rivals.dask_ml_logistic]),
     ):
-        case, work = (
-            getattr(problems, task)(kind, 0.05, n=n, d=50),
-            f"{task}, {n:,} x 50, in memory",
-        )
-        X = da.from_array(case.X, (n // 16, -1), name=False).persist()
-        y = da.from_array(case.y, n // 16, name=False).persist()
-        names = ["dask-ml", "normal equations"]
-        others = {name: partial(fit, X, y) for name, fit in zip(names, adapters, strict=False)}
-        compare(run, work, partial(model().fit, X, y), others, case.truth, oracle_error(case))
-        run.record(work, "one X @ w pass", seconds=run.time(partial(bare_pass, case.X)).seconds)
+        for bad in (0.0, 0.05):
+            case = getattr(problems, task)(kind, bad, n=n, d=50)
+            work = f"{task}, {n:,} x 50, {'5% bad' if bad else 'clean'}"
+            X = da.from_array(case.X, (n // 16, -1), name=False).persist()
+            y = da.from_array(case.y, n // 16, name=False).persist()
+            named = zip(["dask-ml", "normal equations"], adapters, strict=False)
+            others = {} if bad else {name: partial(fit, X, y) for name, fit in named}
+            compare(run, work, partial(model().fit, X, y), others, case.truth, oracle_error(case))
+
+
+def against_glum(run: Run) -> None:
+    case = problems.regression(n=run.rows(4_000_000), d=50)
+    truth = case.truth / 15
+    y = 1.0 * np.random.default_rng(0).poisson(np.exp(case.X @ truth[:-1] + truth[-1]))
+    theirs = partial(rivals.glum, "poisson", case.X, y)
+    ours, work = partial(MOMRegressor(loss="poisson").fit, case.X, y), f"Poisson, {len(y):,} x 50"
+    compare(run, work, ours, {"glum": theirs}, truth, float(np.linalg.norm(theirs() - truth)))
+
+
+def many_classes(run: Run) -> None:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(run.rows(50_000), 20))
+    for k in (500, 50):  # the larger first, while the process has kept no memory
+        y = (X @ rng.normal(size=(20, k)) + rng.gumbel(size=(len(X), k))).argmax(axis=1)
+        models = {"dask_mom": MOMClassifier(), "scikit-learn": LogisticRegression(max_iter=1000)}
+        for name, model in list(models.items())[: 1 if k == 500 else 2]:
+            found = run.time(partial(model.fit, X, y), repeats=1, warm=k == 50)
+            work = f"{len(X):,} x 20, {k} classes"
+            run.record(work, name, seconds=found.seconds, peak_mb=found.peak_mb)
 
 
 def against_robust(run: Run) -> None:

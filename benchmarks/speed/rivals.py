@@ -64,6 +64,12 @@ def rlm(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return RLM(y, np.column_stack([X, np.ones(len(y))])).fit().params
 
 
+def glum(family: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    from glum import GeneralizedLinearRegressor
+
+    return coefficients(GeneralizedLinearRegressor(family=family, alpha=0).fit(X, y))
+
+
 def has_lmrob() -> bool:
     try:
         return not subprocess.run(

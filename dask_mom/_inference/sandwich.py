@@ -107,10 +107,12 @@ def sandwich(
     terms = Terms.of(weighting, theta, rows)
     counts = np.ones(len(rows)) if expansion is None else expansion
     times, scores = counts[terms.kept], terms.gradient
-    products = scores**2 if theta.ndim == 1 else scores[:, :, None] * scores[:, None, :]
-    curvature = terms.family.hessian_blocks(terms.rows.target, terms.eta).T * terms.weights
-    gram = terms.rows.sparse_gram if theta.size > MAX_HESSIAN else terms.rows.gram
-    bread, meat = gram((curvature * times).T), gram((products.T * times).T)
+    if theta.ndim > 1:
+        bread, meat = terms.hessian(times), terms.rows.outer_gram(scores * np.sqrt(times)[:, None])
+    else:
+        curvature = terms.family.hessian(terms.rows.target, terms.eta) * terms.weights
+        gram = terms.rows.sparse_gram if theta.size > MAX_HESSIAN else terms.rows.gram
+        bread, meat = gram(curvature * times), gram(scores**2 * times)
     return Sandwich(bread, meat, float(times.sum()), float(counts.sum()))
 
 

@@ -175,10 +175,12 @@ class Rows:
     def gram(self, w: np.ndarray | None = None) -> np.ndarray:
         """``A.T @ diag(w) @ A``, of shape (width, width). `w` may have either sign.
 
-        Symmetric weights of shape (n, k, k) give the matrix over ``theta.ravel()``.
+        Weights of shape (n, k) give the matrix over ``theta.ravel()``, a block for each class.
         """
-        if w is not None and w.ndim == 3:
-            return self._block_gram(w)
+        if w is not None and w.ndim == 2:
+            grams = np.array([self.gram(own) for own in w.T])
+            blocks = np.einsum("kij,kl->ikjl", grams, np.eye(len(grams)))
+            return blocks.reshape(self.schema.width * len(grams), -1)
         w = np.ones(len(self)) if w is None else w
         if self.schema.width - self.schema.n_numeric > DENSE_LEVELS:
             return self.sparse_gram(w).toarray()
@@ -230,17 +232,14 @@ class Rows:
     def densified(self) -> Rows:
         return self if is_dense(self.numeric) else replace(self, numeric=self.numeric.toarray())
 
-    def _block_gram(self, w: np.ndarray) -> np.ndarray:
-        width, k = self.schema.width, w.shape[1]
-        blocks = np.zeros((width, k, width, k))
-        for span in self.spans():
-            tile = self.take(span).dense()
-            for a in range(k):
-                wide = (w[span, a, a:, None] * tile[:, None, :]).reshape(len(tile), -1)
-                blocks[:, a, :, a:] += (tile.T @ wide).reshape(width, k - a, width).swapaxes(1, 2)
-        for a in range(k):
-            blocks[:, a + 1 :, :, a] = blocks[:, a, :, a + 1 :].swapaxes(1, 2)
-        return blocks.reshape(width * k, width * k)
+    def outer_gram(self, v: np.ndarray) -> np.ndarray:
+        """The Gram matrix over ``theta.ravel()`` of each row of A times its row of `v`, (n, k)."""
+        size = self.schema.width * v.shape[1]
+        out, step = np.zeros((size, size)), max(_TILE_VALUES // size, min(size, 1024))
+        for span in (slice(start, start + step) for start in range(0, len(self), step)):
+            tile = (self.take(span).dense()[:, :, None] * v[span, None, :]).reshape(-1, size)
+            out += tile.T @ tile
+        return out
 
     def spans(self) -> Iterator[slice]:
         """Slices of rows whose dense tiles are small."""
