@@ -49,7 +49,12 @@ def predict(given: Given) -> Outcome:
     model = models.load_model(given, files, needs="coef_")
     chances = hasattr(model, "predict_proba")
     predictor = Predictor(
-        model._applied_schema(), model._fit.theta, chances, model.missing, given["id"]
+        model._applied_schema(),
+        model._judge.family,
+        model._fit.theta,
+        chances,
+        model.missing,
+        given["id"],
     )
     check_id(given, predictor.columns)
     layout = model._schema.raw.layout

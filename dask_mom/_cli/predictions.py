@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dask_mom._fit.predict import class_probabilities, likeliest_class, predictable
+from dask_mom._families import Family
+from dask_mom._fit.predict import (
+    class_probabilities,
+    count_new_levels,
+    likeliest_class,
+    mean,
+    predictable,
+)
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._schema.schema import Schema
@@ -27,6 +34,7 @@ class Counts(NamedTuple):
 @dataclass(frozen=True)
 class Predictor:
     schema: Schema
+    family: Family
     theta: np.ndarray
     probabilities: bool
     missing: str
@@ -45,7 +53,7 @@ class Predictor:
         rows, present = predictable(chunk, present, self.schema, self.missing)
         whole = chunk if present.all() else chunk.take(np.flatnonzero(present))
         if self.schema.classes is None:
-            results = [rows.predict(self.theta)]
+            results = [mean(self.family, self.theta, rows)]
         else:
             codes = likeliest_class(self.theta, np.arange(len(self.schema.classes)), rows)
             chances = class_probabilities(self.theta, rows).T if self.probabilities else ()
@@ -54,7 +62,9 @@ class Predictor:
             places = np.where(present, np.cumsum(present) - 1, -1)
             results = [pd.api.extensions.take(own, places, allow_fill=True) for own in results]
         frame = self._frame(results, chunk.source, chunk.first_row, chunk.ids)
-        return frame, Counts(len(chunk), len(chunk) - len(whole), self._new_levels(whole))
+        return frame, Counts(
+            len(chunk), len(chunk) - len(whole), count_new_levels(whole, self.schema.raw)
+        )
 
     def meta(self, id_dtype: Any) -> pd.DataFrame:
         """A result with no rows."""
@@ -73,14 +83,3 @@ class Predictor:
         values = [*results, sources, first_row + np.arange(n_rows)]
         columns = {} if self.id_column is None else {self.id_column: ids}
         return pd.DataFrame(columns | dict(zip(self.columns, values, strict=True)), copy=False)
-
-    def _new_levels(self, chunk: Chunk) -> Counter[str]:
-        features = zip(
-            self.schema.raw.layout.coded, chunk.coded, self.schema.raw.levels, strict=True
-        )
-        return +Counter(
-            {
-                name: int(column.recode(dict.fromkeys(levels, 0), unknown=1) @ (column.codes >= 0))
-                for name, column, levels in features
-            }
-        )

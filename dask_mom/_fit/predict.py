@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -51,6 +52,14 @@ def predictable(
     left = present.copy()
     left[present] = defined
     return rows.take(defined), left
+
+
+def count_new_levels(chunk: Chunk, schema: Schema) -> Counter[str]:
+    """Per coded feature, the rows whose level the fit never saw."""
+    counts: Counter[str] = Counter()
+    for name, column, levels in zip(schema.layout.coded, chunk.coded, schema.levels, strict=True):
+        counts[name] = int(column.recode(dict.fromkeys(levels, 0), 1) @ (column.codes >= 0))
+    return +counts
 
 
 def warn_of_new_levels(chunk: Chunk, schema: Schema) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from dask_mom._fit.predict import warn_of_new_levels
+from dask_mom._fit.predict import count_new_levels, warn_of_new_levels
 from dask_mom._io.beside import beside
 from dask_mom._schema.chunk import Chunk, Coded
 from dask_mom._schema.missing import count_missing, missing_error, usable
@@ -22,7 +22,6 @@ from dask_mom._screening.judge import (
     Judge,
     Verdicts,
     column_names,
-    new_levels,
 )
 
 if TYPE_CHECKING:
@@ -74,16 +73,7 @@ class Screener:
         return replace(self, missing=missing, threshold=np.inf).verdicts(chunk).residual
 
     def count_new_levels(self, chunk: Chunk) -> Counter[str]:
-        """Per coded feature, the rows whose level the fit never saw."""
-        schema, chunk = self.judge.schema, self._without_renewed(chunk)
-        columns = zip(schema.layout.coded, chunk.coded, new_levels(chunk, schema), strict=True)
-        return +Counter(
-            {
-                name: int(np.append(new, False)[column.codes].sum())
-                for name, column, new in columns
-                if new.any()
-            }
-        )
+        return count_new_levels(self._without_renewed(chunk), self.judge.schema)
 
     def _without_renewed(self, chunk: Chunk) -> Chunk:
         if not self.renewed:

@@ -54,3 +54,17 @@ def test_screen_fits_a_formula(run, frame):
 )
 def test_a_mistake_is_named(run, frame, options, code, message):
     assert message in run(f"fit houses.parquet --target y -o m.json {options}", code=code).output
+
+
+@pytest.mark.parametrize(
+    "loss", ["poisson", "gamma", "tweedie --power 1.2", "quantile --quantile 0.9"]
+)
+def test_predictions_are_on_the_scale_of_the_target(run, frame, loss):
+    run(f"fit houses.parquet --target y --features area,size --loss {loss} -o m.json")
+    run("predict houses.parquet --model m.json -o p.parquet")
+    predicted = pd.read_parquet("p.parquet").prediction[10:]
+    np.testing.assert_allclose(predicted, load("m.json").predict(frame[10:]))
+    assert predicted.mean() == pytest.approx(frame.y.mean(), rel=0.25)
+    assert (
+        run("screen houses.parquet --model m.json --report r.html --json").facts["n_outliers"] == 10
+    )
