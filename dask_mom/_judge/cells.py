@@ -120,7 +120,7 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
     judged = np.tile(np.bincount(lines % p, counts, p) >= _FEWEST, 2)
     np.maximum.at(last, sides[~judged[sides]], sizes[~judged[sides]])
     edge[~judged] = GAP * np.maximum(last[~judged], CORE)
-    floors, errors = np.full(2 * p, CORE), np.full(2 * p, np.inf)  # the nearest that is wrong
+    floors, cut_off = np.full(2 * p, CORE), np.zeros(2 * p, dtype=bool)
     doubted = np.full(2 * p, np.inf)
     evidence: RealGroups | None = None
     for _ in range(_MAX_GROUPS):
@@ -143,10 +143,7 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
             verdict = _verdict(
                 evidence, sample, side % p, owners[group], sizes[group] / max(last[side], CORE)
             )
-            errors[side], judged[side] = (
-                own[0] if verdict == "wrong" else np.inf,
-                verdict != "wrong",
-            )
+            cut_off[side], judged[side] = verdict == "wrong", verdict != "wrong"
             floors[side] = sizes[group[-1]] * 1.01
             if verdict != "real":
                 doubted[side] = min(doubted[side], edge[side])
@@ -155,8 +152,11 @@ def learn_cells(sample: Sample, predictors: np.ndarray, groupings: list[np.ndarr
         edge[judged] = floors[judged]
         if not judged.any():
             break
-    before = np.where(errors < FAR, 0.0, FAR)
-    limit = np.maximum(edge, np.where(errors < np.inf, before, GAP * np.maximum(last, CORE)))
+    # Where errors reach down to the edge, and no other cell gives their rows away, it is the limit.
+    near = (sizes > edge[sides]) & (sizes <= FAR)
+    alone = np.bincount(owners, sizes > FAR, len(rows))[owners] == 0
+    before = np.where(np.bincount(sides, near * (2.0 * alone - 1), 2 * p) > 0, 0.0, FAR)
+    limit = np.maximum(edge, np.where(cut_off, before, GAP * np.maximum(last, CORE)))
     edge = np.minimum(edge, doubted)
     straight = np.where(last > FAR, CORE, np.inf)
     return Cells(centre, spread, *(spread * d.reshape(2, p) for d in (straight, edge, limit)))

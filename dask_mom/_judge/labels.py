@@ -12,7 +12,7 @@ import numpy as np
 from dask_mom._families import Family, Logistic
 from dask_mom._families.classes import log_loss
 from dask_mom._judge.cells import learn_cells
-from dask_mom._judge.judge import Doubt, Judge, doubt_of
+from dask_mom._judge.judge import Doubt, Judge, doubt_of, without_luck
 from dask_mom._judge.tails import CORE, fit_tails
 from dask_mom._judge.wide import is_wide, trimmed_lasso
 from dask_mom._optimize.newton import minimise
@@ -90,8 +90,16 @@ def judge_labels(sample: Sample, family: Family, seed: int, handed: list[np.ndar
         suspect = wrong = np.zeros(len(rows), dtype=bool)
     shares = np.bincount(labels, sample.expansion, k) / sample.expansion.sum()
     target = Labels(np.inf, -np.log(np.clip(shares / min(_RARE, 0.5 / k), 1e-12, 1.0)))
+    known, wide = np.full(len(cells.centre), np.inf), is_wide(rows.take(~suspect))
+    if not wide:
+        theta = _start(rows.take(~suspect), shares, handed)
+        if suspect.any():  # far cells that most of their labels contradict are wrong
+            strict = replace(target, threshold=_UNLIKELY)
+            straight = replace(cells, straight=np.full_like(cells.straight, np.inf))
+            found = without_luck(Judge(schema, theta, straight, strict, known, False), rows)
+            cells = replace(cells, limit=found.cells.limit)
+            wrong = cells.reach(rows.raw.numeric, cells.limit) > 1
     some, weights = rows.take(~wrong), (sample.expansion / sample.expansion.max())[~wrong]
-    known = np.full(len(cells.centre), np.inf)
 
     def limit(theta: np.ndarray, eta: np.ndarray) -> tuple[float, np.ndarray]:
         """The most surprise that good labels have, and the rows within it."""
@@ -100,11 +108,10 @@ def judge_labels(sample: Sample, family: Family, seed: int, handed: list[np.ndar
         most = _UNIT * fit_tails(lines, surprise / _UNIT, floors, sample.expansion.max()).limit[0]
         return most, surprise <= most
 
-    if is_wide(rows.take(~suspect)):
+    if wide:
         theta, eta = trimmed_lasso(some, Logistic(), suspect[~wrong], handed)
         most = limit(theta, eta)[0]
     else:
-        theta = _start(rows.take(~suspect), shares, handed)
         most, good = limit(theta, some.predict(theta))
         plain = Objective.in_memory(some, Logistic(), weights * good)
         theta = minimise(plain, theta, 0.01 if sample.complete else 0.5, 30).theta

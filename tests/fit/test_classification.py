@@ -1,5 +1,7 @@
 """The default classifier finds the clean rows' probabilities."""
 
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -96,3 +98,14 @@ def test_a_far_clump_that_is_a_third_of_its_class():
     y = X @ slopes > rng.logistic(size=len(X))
     X[:2000], y[:2000] = 6 + X[:2000] / 3, False
     assert MOMClassifier().fit(X, y).coef_[0] == pytest.approx(slopes, abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_clump_just_past_long_tails_is_wrong_if_its_labels_contradict_it(seed):
+    rng = np.random.default_rng(seed)
+    y, X = rng.random(8000) < 0.1, rng.normal(size=(8000, 4))
+    X[y, 0] += rng.uniform(2, 25, y.sum())  # the rare class is that column's long tail
+    clean = plain().fit(X[200:], y[200:])
+    X[:200], y[:200] = rng.normal([70, 11, 11, 11], 1, (200, 4)), False
+    with warnings.catch_warnings(action="ignore"):
+        assert MOMClassifier().fit(X, y).coef_ == pytest.approx(clean.coef_, abs=0.1)
