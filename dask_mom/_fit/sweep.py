@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from dask_mom._engine.data import add
 from dask_mom._fit.weighting import Weighting
 from dask_mom._kernels.compile import strided
 from dask_mom._kernels.refit import sum_sure_rows
@@ -25,7 +26,7 @@ def swept_sums(weighting: Weighting, theta: np.ndarray, hessian: bool, rows: Row
     slopes = [model[: schema.n_numeric] / schema.spread for model in models]
     box = cells.centre - schema.shift + cells.limit * [[-_INSIDE], [_INSIDE]]
     gradient, eta = (rows.completed(np.zeros(len(rows)), model) for model in models)
-    y, weights = np.require(rows.target, float, "CWA"), rows.weigh(np.ones(len(rows)))
+    y, weights = np.require(rows.target, float, ["C", "W", "A"]), rows.weigh(np.ones(len(rows)))
     x, columns = strided(rows.numeric), np.array([schema.shift, *slopes, *box])
     unsure, products = sum_sure_rows(
         x, columns, gradient, eta, judge.sure(rows), family.compiled, y, weights
@@ -35,4 +36,4 @@ def swept_sums(weighting: Weighting, theta: np.ndarray, hessian: bool, rows: Row
     found = Sums(float(weights @ values), rows.tdot(gradient, products), weights.sum(), 0)
     if not len(rest):
         return found
-    return Sums(*map(sum, zip(found, sums(weighting, theta, False, rows.take(rest)), strict=True)))
+    return add(found, sums(weighting, theta, False, rows.take(rest)))

@@ -97,7 +97,7 @@ def off_centre(
     return gaps.row[far], gaps.col[far], gaps.data[far]
 
 
-def _sizes(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sizes(rows: Rows) -> tuple[np.ndarray, ...]:
     """The values off their centres, for `fit_tails`: a side, a size in deviations, and a count."""
     x, centre, spread = rows.numeric, rows.schema.centre, rows.schema.spread
     if is_dense(x) and x.shape[0] > x.shape[1]:

@@ -151,7 +151,9 @@ def outside(x: Strided, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, 
                 count += (line[b] < low[a]) | (line[b] > high[a])
         counts[a] = count
     found, at = np.empty((2, counts.sum() + 1), np.intp), 0
-    for a in np.flatnonzero(counts):
+    for a in range(n_lines):
+        if not counts[a]:
+            continue
         line = x.flat[a * x.stride :]
         for b in range(length):
             j = b if x.by_row else a
@@ -175,7 +177,9 @@ def overhang(
                 total += _excess(row[j] - centre[j], low[j], high[j], least[j], most[j]) * slopes[j]
             out[i] = total
     else:
-        for j in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
+        for j in range(x.p):
+            if np.isinf(low[j]) and np.isinf(high[j]):
+                continue
             column, box = x.flat[j * x.stride :], (low[j], high[j], least[j], most[j])
             middle, slope = centre[j], slopes[j]
             for i in range(x.n):
