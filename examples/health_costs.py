@@ -72,8 +72,9 @@ def main() -> None:
     expect_failures()
     figure, deviances = Figure(figsize=(13, 4.6), layout="constrained"), {}
     panels = figure.subplots(len(MODELS), len(TERMS), sharey="row")
-    for axes, (what, (name, target, loss, power)) in zip(panels, MODELS.items(), strict=True):
-        table = data("Ecdat", name)[[target, *TERMS]][: 3000 if options.quick else None]
+    chosen = list(MODELS.items())[options.quick :]
+    for axes, (what, (name, target, loss, power)) in zip(panels, chosen, strict=False):
+        table = data("Ecdat", name)[[target, *TERMS]]
         table = table.astype(dict.fromkeys(["health", "physlim", "sex"], str))
         table = table.astype(dict.fromkeys(["health", "physlim", "sex"], "category"))
         models = fit_all(table, target, loss, power)

@@ -8,10 +8,17 @@ import pytest
 from distributed import Client
 
 from dask_mom import ClusterError, MOMRegressor, read_table
-from tests.helpers import linear_data
+from tests.helpers import linear_data, local_cluster
 
 pytestmark = pytest.mark.timeout(120)
 X, Y, _ = linear_data(1000, d=2)
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Its own cluster, as these tasks load scikit-learn into the workers."""
+    with local_cluster() as cluster, Client(cluster) as client:
+        yield client
 
 
 @pytest.fixture
