@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dask_mom._covariance.gaps import fill
+from dask_mom._covariance.gaps import fill_far
 from dask_mom._covariance.measures import THRESHOLD, Gauge
 
 
@@ -20,6 +20,6 @@ def blame(gauge: Gauge, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     columns = np.where(suspects, np.abs(gauge.misfits(z)), -1.0).argmax(axis=1)
     cells = np.arange(len(z)), columns
     far[cells] = True
-    centred = np.where(far, np.nan, z - gauge.shape.centre)
-    fill(gauge.shape, centred)
+    centred = z - gauge.shape.centre
+    fill_far(gauge.shape, centred, far)
     return columns, centred[cells] + gauge.shape.centre[columns]

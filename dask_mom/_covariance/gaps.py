@@ -13,12 +13,15 @@ import numpy as np
 from dask_mom._covariance.shape import MAX_RANK, Shape
 
 _VALUES = 2**21  # in one batch of small matrices
+_MOST_FAR = 8  # cells; each pattern of more would cost a large inverse
 
 
 def fill(shape: Shape, centred: np.ndarray, precision: np.ndarray | None = None) -> None:
     """Put the conditional mean in each NaN of `centred`, and take what the gaps would have told of
     the other cells from their `precision`."""
     gaps = np.isnan(centred)
+    if not gaps.any():
+        return
     centred[gaps] = 0.0
     pulls = shape.solve(centred)
     for rows, columns, kinds, lines, inverse in _by_pattern(shape, gaps):
@@ -26,6 +29,13 @@ def fill(shape: Shape, centred: np.ndarray, precision: np.ndarray | None = None)
         centred[cells] = -np.einsum("ngh,nh->ng", inverse[kinds], pulls[cells])
         if precision is not None:
             precision[rows] -= np.einsum("kgp,kgp->kp", inverse @ lines, lines)[kinds]
+
+
+def fill_far(shape: Shape, centred: np.ndarray, far: np.ndarray) -> None:
+    """`fill` the gaps and the `far` cells. A row with many of those suggests only the centre."""
+    centred[far] = np.nan
+    centred[np.count_nonzero(far, axis=1) > _MOST_FAR] = 0.0
+    fill(shape, centred)
 
 
 def fill_with_deviations(shape: Shape, centred: np.ndarray) -> np.ndarray:

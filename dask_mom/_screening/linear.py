@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_mom._covariance.gaps import fill, fill_with_deviations
+from dask_mom._covariance.gaps import fill_far, fill_with_deviations
 from dask_mom._covariance.model import dense
 from dask_mom._covariance.shape import Shape
 from dask_mom._families import Family
@@ -131,10 +131,12 @@ class LinearJudge:
             steps = self.judge.cells.gaps(rows.raw.numeric, columns) / spread
             return np.zeros(len(rows)), spread, eta - effects, (effects.T / steps).T
         z, cells = _standardised(chunk, schema), (np.arange(len(rows)), columns)
-        z[(z < -below / schema.spread) | (z > above / schema.spread)] = z[cells] = np.nan
+        suspect = (z < -below / schema.spread) | (z > above / schema.spread)
+        suspect[cells] = True
+        z[suspect] = np.nan
         # No straight line holds far out in a long tail, so such a value says nothing of the others.
-        centred = np.where(np.abs(z) > GAP * FAR, np.nan, z - shape.centre)
-        fill(shape, centred)
+        centred = z - shape.centre
+        fill_far(shape, centred, suspect | (np.abs(z) > GAP * FAR))
         gaps = np.where(np.isnan(z), centred + shape.centre, z) * schema.spread
         deviation, step = shape.conditional_deviation[columns] * spread, np.zeros_like(gaps)
         step[cells] = deviation
