@@ -113,8 +113,6 @@ def gate(run: Run) -> None:
     table = store(run.folder / "table.parquet", run.rows(24_520_000), 50)
     figures = in_new_process(_gate, run, MOMOutlierDetector().fit(read_table(history.path)), table)
     run.record(f"{table.n_rows * 51 * 8 / 1e9:.1f} GB of parquet, 2 x 512 MB", "gate", **figures)
-    for name in ("table", "clean", "quarantine"):
-        shutil.rmtree(run.folder / f"{name}.parquet")
 
 
 def _gate(run: Run, detector: MOMOutlierDetector, table: Stored) -> dict[str, Any]:
@@ -126,6 +124,7 @@ def _gate(run: Run, detector: MOMOutlierDetector, table: Stored) -> dict[str, An
         digest, figures = watched(run, client, split)
         n_bytes = sum(process.io_counters().read_chars for process in processes) - before
     return figures | {
+        # The outputs' pieces are read once more, to join each into one file.
         "times_read": n_bytes / sum(file.stat().st_size for file in table.path.iterdir()),
         "rows": table.n_rows,
         **{name: ds.dataset(path).count_rows() for name, path in sides.items()},
