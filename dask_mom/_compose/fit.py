@@ -14,6 +14,7 @@ from dask_mom._families import Family
 from dask_mom._fit.diagnostics import diagnose
 from dask_mom._fit.problem import Fit, Problem
 from dask_mom._fit.refit import refit
+from dask_mom._fit.sieve import Sifted
 from dask_mom._judge.judge import Judge
 from dask_mom._mom import RoundSettings, run_rounds
 from dask_mom._penalties import ElasticNet
@@ -62,7 +63,11 @@ class Settings:
 
 
 def fit_table(
-    data: Data, sample: Sample, settings: Settings, judge: Judge | None = None
+    data: Data,
+    sample: Sample,
+    settings: Settings,
+    judge: Judge | None = None,
+    sifted: Sifted | None = None,
 ) -> tuple[Fit, Judge, float]:
     """The fit, the judge of its rows, and the `alpha` that it used."""
     judge, alpha = judge or settings.judge(sample), settings.alpha
@@ -72,7 +77,7 @@ def fit_table(
         alpha = choose_alpha(unpenalised, settings.l1_ratio, settings.units(data.schema))
     problem = settings.problem(data, sample, judge, alpha)
     if settings.rounds is None:
-        fit = refit(problem)
+        fit = refit(replace(problem, sifted=sifted))
     elif settings.refine:
         fit = _refined(problem, settings, settings.rounds)
     else:

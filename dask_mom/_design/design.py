@@ -14,10 +14,11 @@ import numpy as np
 from dask_mom._design.formula import Factor, Formula, evaluate, read_formula
 from dask_mom._schema.chunk import Chunk, Label, Layout, Matrix, is_dense
 from dask_mom._schema.missing import filled
-from dask_mom._schema.rows import DENSE_LEVELS, Origin, Rows, encode
+from dask_mom._schema.rows import Origin, Rows, encode
 from dask_mom._schema.schema import Schema
 
 MISSING = "missing"  # the level of a gap
+_DENSE_LEVELS = 48  # up to this many, dense columns are faster than sparse ones
 
 
 class Block(NamedTuple):
@@ -163,7 +164,7 @@ class Design:
             if block.coded:
                 part = _by_level(part, self._places(raw, block), self.count(block))
             parts.append(part)
-        if sum(self.count(block) for block in blocks if block.coded) > DENSE_LEVELS:
+        if sum(self.count(block) for block in blocks if block.coded) > _DENSE_LEVELS:
             from scipy import sparse
 
             matrix = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")

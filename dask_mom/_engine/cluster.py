@@ -20,9 +20,10 @@ from dask_mom._engine.cache import Cache
 from dask_mom._engine.janitor import Janitor
 from dask_mom._engine.tasks import Bundle
 from dask_mom._engine.threads import SPILL_SHARE
-from dask_mom._engine.tree import Tree, merge
+from dask_mom._engine.tree import Tree, gathered, merge
 from dask_mom._engine.watch import watch, workers_of
 from dask_mom._errors import ClusterError
+from dask_mom._kernels.ahead import compile_ahead
 
 _WORKER_BYTES = 300e6  # what a worker needs for its imports and a chunk in flight
 _JANITOR_WAIT = 2.0  # seconds
@@ -31,6 +32,7 @@ _FAN_IN = 32  # results that the driver, or one task, gathers at most
 
 class Cluster:
     def __init__(self, client: Client, token: str) -> None:
+        compile_ahead()
         self.client, self.token = client, token
         self.workers = workers_of(client)
         self.n_threads = max(1, sum(worker["nthreads"] for worker in self.workers.values()))
@@ -74,16 +76,13 @@ class Cluster:
         self, function: Callable[[Bundle], Tree], bundles: Sequence[Any], stage: str
     ) -> Tree:
         name = self._name("pass")
-        tasks = trees = self.client.map(
-            function, bundles, key=[(name, i) for i in range(len(bundles))]
-        )
-        while len(trees) > _FAN_IN:
-            trees = [
-                self.client.submit(merge, *trees[i : i + _FAN_IN], key=self._name("merge"))
-                for i in range(0, len(trees), _FAN_IN)
-            ]
+        tasks = self.client.map(function, bundles, key=[(name, i) for i in range(len(bundles))])
+        trees = gathered(tasks, self._merged, _FAN_IN, _FAN_IN)
         self._wait(trees if trees is tasks else [*tasks, *trees], stage)
         return merge(*self.client.gather(trees))
+
+    def _merged(self, *trees: Future) -> Future:
+        return self.client.submit(merge, *trees, key=self._name("merge"))
 
     def close(self, cache: Cache) -> None:
         """Cancel what is running and remove the cache. The janitor does so if this cannot."""

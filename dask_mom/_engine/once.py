@@ -27,6 +27,6 @@ def reduce_source(
 
 
 def _visit(
-    function: Callable[[Chunk, tuple[int, int]], T], chunk: Chunk, place: tuple[int, int]
+    function: Callable[[Chunk, tuple[int, int]], T], chunk: Chunk, place: tuple[int, int], _: object
 ) -> tuple[None, T | None]:
     return None, function(chunk, place) if len(chunk) else None

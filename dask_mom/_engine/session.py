@@ -17,19 +17,17 @@ from dask.utils import format_bytes, parse_bytes
 
 from dask_mom._config import setting
 from dask_mom._engine.cache import Cache
-from dask_mom._engine.tasks import FirstRead
+from dask_mom._engine.tasks import FirstRead, Visit
 from dask_mom._engine.threads import Threads
-from dask_mom._engine.tree import merge
+from dask_mom._engine.tree import gathered, merge
 from dask_mom._errors import ClusterError, DataWarning
 from dask_mom._events import emit
 from dask_mom._io.notify import current_worker
 from dask_mom._io.source import CHUNK_VALUES, Source
-from dask_mom._schema.chunk import Chunk
 
 if TYPE_CHECKING:
     from dask_mom._engine.cluster import Cluster
 
-Visit = Callable[[Chunk, tuple[int, int]], tuple[Chunk | None, Any]]
 _TASKS_PER_THREAD = 16  # at most; evens out the first read, and a lost worker loses little
 _FAN_IN = 2  # small, as a scan's partial results hold samples
 _USUAL_BYTES = 3 * 8 * CHUNK_VALUES  # a row group of a few chunks is never too large by default
@@ -84,10 +82,7 @@ class Session:
         return dask.delayed(function, name=name, pure=False)(*arguments, dask_key_name=name)
 
     def merged(self, trees: list[Delayed]) -> Delayed:
-        while len(trees) > 1:
-            runs = (trees[start : start + _FAN_IN] for start in range(0, len(trees), _FAN_IN))
-            trees = [self.task("merge", merge, *run) for run in runs]
-        return trees[0]
+        return gathered(trees, partial(self.task, "merge", merge), _FAN_IN, 1)[0]
 
     def _quota(self) -> float:
         """The memory that one part may keep, so that together they stay within the budget."""

@@ -15,12 +15,15 @@ from dask_mom._engine.tree import Tree
 from dask_mom._errors import DataError
 from dask_mom._io.source import Reader
 from dask_mom._schema.chunk import Chunk
-from dask_mom._schema.missing import usable
 from dask_mom._schema.rows import Rows, encode
 from dask_mom._schema.schema import Schema
-from dask_mom._schema.tally import counted_rows
 
 T = TypeVar("T")
+#: From a chunk, its (part, piece) and the values that its task has gathered so far, to the rows to
+#: keep and a value. The final result must not depend on those earlier values.
+Visit = Callable[[Chunk, tuple[int, int], list[Any]], tuple[Chunk | None, Any]]
+#: From a chunk as it is read, to the rows that its visit kept.
+Selection = Callable[[Chunk], Chunk]
 _FIRST_WAIT = 0.25  # seconds before a failed read is tried again; it grows fourfold
 
 
@@ -42,7 +45,7 @@ class Held:
     filtered: bool  # whether rows were left out
     resident_bytes: int = 0
     places: tuple[Place, ...] = ()
-    gaps: bool = False  # whether rows that lack features were kept
+    select: Selection | None = None
 
 
 class Bundle:
@@ -58,12 +61,12 @@ class Bundle:
 class FirstRead:
     """Reads parts from their source, reduces them, and keeps what the budgets allow.
 
-    `visit` returns the rows to keep and a value. `quota` is the memory that one part may take.
+    `quota` is the memory that one part may take.
     """
 
     def __init__(
         self,
-        visit: Callable[[Chunk, tuple[int, int]], tuple[Chunk | None, Any]],
+        visit: Visit,
         combine: Callable[[Any, Any], Any],
         cache: Cache,
         quota: float,
@@ -91,7 +94,8 @@ class FirstRead:
         for piece, chunk in enumerate(reader()):
             if self.cache.closed:
                 raise CancelledError
-            rows, value = self.visit(chunk, (part, piece))
+            earlier = [each for each in (*tree.nodes.values(), result) if each is not None]
+            rows, value = self.visit(chunk, (part, piece), earlier)
             result = tree.join(result, value)
             filtered |= rows is not chunk
             if kept is None or not rows:
@@ -112,8 +116,10 @@ class FirstRead:
 class Binding:
     """Joins bundles, and gives their chunks the schema and their places in the table."""
 
-    def __init__(self, schema: Schema, places: dict[int, tuple[Place, ...]], gaps: bool) -> None:
-        self.schema, self.places, self.gaps = schema, places, gaps
+    def __init__(
+        self, schema: Schema, places: dict[int, tuple[Place, ...]], select: Selection
+    ) -> None:
+        self.schema, self.places, self.select = schema, places, select
 
     def run(self, *bundles: Bundle) -> Bundle:
         parts = (held for bundle in bundles for held in bundle.parts if held.part in self.places)
@@ -128,7 +134,7 @@ class Binding:
                 _encode(chunk, self.schema, place) if isinstance(chunk, Chunk) else chunk
                 for chunk, place in zip(chunks, places, strict=True)
             )
-        return replace(held, chunks=chunks, places=places, gaps=self.gaps)
+        return replace(held, chunks=chunks, places=places, select=self.select)
 
 
 class Pass:
@@ -189,8 +195,8 @@ def _read_rows(held: Held, schema: Schema) -> Iterator[Rows]:
     assert held.reader is not None
     places = iter(held.places)
     for chunk in held.reader():
-        if held.filtered:
-            chunk = counted_rows(chunk, usable(chunk, gaps=held.gaps))
+        if held.filtered and held.select:
+            chunk = held.select(chunk)
         if len(chunk):
             yield _encode(chunk, schema, next(places, Place(0, 0, 0)))
     _check_unchanged(len(list(places)), 0)

@@ -44,3 +44,10 @@ def merge(*trees: Tree) -> Tree:
         for (height, number), value in tree.nodes.items():
             merged.add(number, value, height)
     return merged
+
+
+def gathered(tasks: list[Any], merger: Callable[..., Any], fan_in: int, most: int) -> list[Any]:
+    """At most `most` tasks, which merge the trees of these. `merger` makes one task of several."""
+    while len(tasks) > most:
+        tasks = [merger(*tasks[start : start + fan_in]) for start in range(0, len(tasks), fan_in)]
+    return tasks

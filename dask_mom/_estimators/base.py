@@ -77,10 +77,9 @@ class MOMEstimator(BaseEstimator):
         return open_source(X, y, sample_weight, features=features, classes=classes, **options)
 
     @contextmanager
-    def _scan(
-        self, source: Source, seed: int, *, keep: bool = True, keys: bool = False
-    ) -> Iterator[ScannedTable]:
-        """`keep=False` is for a fit that needs the sample alone, and `keys` admits ID columns."""
+    def _scan(self, source: Source, seed: int, **options: Any) -> Iterator[ScannedTable]:
+        """The `options` are those of `scanned`."""
+        options.setdefault("observer", history_observer(source))
         with ExitStack() as stack:
             if setting("progress") and not is_heard():
                 from dask_mom._estimators.progress import showing_progress
@@ -92,10 +91,8 @@ class MOMEstimator(BaseEstimator):
                 seed=seed,
                 fit_intercept=getattr(self, "fit_intercept", True),
                 class_weight=getattr(self, "class_weight", None),
-                keep=keep,
-                keys=keys,
-                observer=history_observer(source),
                 designer=self._designer(),
+                **options,
             )
             yield stack.enter_context(table)
 

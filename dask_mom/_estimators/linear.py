@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._compose.fit import JudgeLearner, Settings, fit_table
+from dask_mom._compose.pilot import fit_pilot
 from dask_mom._design.formula import Formula, read_formula
 from dask_mom._design.learn import DesignLearner, describe_undefined
 from dask_mom._engine.once import reduce_source
@@ -27,6 +28,7 @@ from dask_mom._families import Family
 from dask_mom._fit.diagnostics import describe_far_values, describe_invalid_targets
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
+from dask_mom._fit.sieve import Pilot, Sifted
 from dask_mom._inference.deviance import deviance_sums, with_deviance
 from dask_mom._inference.sandwich import errors_from_sample
 from dask_mom._io.source import Source
@@ -78,8 +80,12 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         self
         """
         settings = self._settings()
-        with self._scanned(X, y, sample_weight, features, offset, settings) as table:
-            return self._fit_table(table, settings)
+        source = self._source(X, y, sample_weight, features, offset, settings)
+        scan = partial(self._scan, seed=settings.seed)
+        # A design's knots and fillings come from the whole table, so no pilot can build its terms.
+        pilot = None if self._designer() else fit_pilot(source, settings, scan)
+        with scan(source, sieve=pilot and pilot.sieve) as table:
+            return self._fit_table(table, settings, pilot)
 
     def _settings(self) -> Settings:
         self._formula()
@@ -105,7 +111,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         formula.check(source.layout)
         return source
 
-    def _scanned(
+    def _source(
         self,
         X: Any,
         y: Any,
@@ -113,20 +119,24 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         features: Features,
         offset: Any,
         settings: Settings,
-    ) -> AbstractContextManager[ScannedTable]:
+    ) -> Source:
         source = self._open_new(X, y, sample_weight, features, offset)
         if settings.rounds and settings.rounds.n_blocks == "chunks" and source.in_memory:
             raise ValueError(
                 "n_blocks='chunks' needs stored chunks, and data in memory has none. Pass a Dask "
                 "collection or a Table, or give n_blocks as a number."
             )
-        return self._scan(source, settings.seed)
+        return source
 
-    def _fit_table(self, table: ScannedTable, settings: Settings) -> Self:
+    def _fit_table(
+        self, table: ScannedTable, settings: Settings, pilot: Pilot | None = None
+    ) -> Self:
         self._check_table(table)
-        fit, judge, alpha = fit_table(table, table.sample, settings)
+        sifted = Sifted(pilot, table.summed, table.rest) if pilot else None
+        fit, judge, alpha = fit_table(table, table.sample, settings, sifted=sifted)
         notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
         self._describe(table)
+        self.n_passes_ = round(float(table.n_passes + (pilot.n_passes if pilot else 0)), 2)
         self._adopt(fit, settings, alpha)
         self._adopt_judge(table.sample, judge, settings)
         notes += describe_far_values(table.sample, judge) if settings.refine else []

@@ -119,7 +119,8 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         for group in (groups := _sharing_a_scan(models, settings)):
             first, chosen = models[group[0]], [settings[i] for i in group]
             strictest = max(chosen, key=lambda s: bool(s.rounds and s.rounds.n_blocks == "chunks"))
-            with first._scanned(X, y, sample_weight, features, offset, strictest) as table:
+            source = first._source(X, y, sample_weight, features, offset, strictest)
+            with first._scan(source, strictest.seed) as table:
                 _check_size(table, folding.n_folds, n_blocks)
                 first._check_table(table)
                 layouts |= dict.fromkeys(group, table.schema.raw.layout)

@@ -12,7 +12,6 @@ import numpy as np
 
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._findings import roles
-from dask_mom._findings.duplicates import compile_hashing
 from dask_mom._findings.statistics import (
     MAX_NUMERIC,
     MIN_VALUES,
@@ -76,7 +75,6 @@ class Baseline:
 
 def history_observer(source: Source) -> FileObserver:
     """What a fit's scan must gather for `learn_baseline`."""
-    compile_hashing()
     layout = source.layout
     width = min(len(layout.numeric), MAX_NUMERIC) + len(layout.coded)
     max_files = int(np.clip(_MAX_CELLS // width, 4 * MIN_FILES, _MAX_FILES))

@@ -67,8 +67,3 @@ def hash_chunk(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         elif column is not None:
             hashes = mix(hashes) + hash_rows(strided(column[:, None]), salts[p:])[0]
     return mix(hashes), gaps
-
-
-def compile_hashing() -> None:
-    """Compile the kernel for float64, so that other processes find it on disk."""
-    hash_chunk(Chunk(np.zeros((1, 1))))

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_mom._findings.baseline import MIN_FILES, TRIM, Baseline, name_hash
 from dask_mom._findings.checks import Comparison
-from dask_mom._findings.duplicates import MIN_DISTINCT, compile_hashing
+from dask_mom._findings.duplicates import MIN_DISTINCT
 from dask_mom._findings.finding import FAIL, WARN, Finding, Ignored
 from dask_mom._findings.statistics import (
     MAX_NUMERIC,
@@ -41,7 +41,6 @@ class Inspection:
         self._deliveries, self._ignored = deliveries, ignored
         self._known: dict[int, Any] = {}
         familiar = {} if baseline is None else baseline.familiar
-        compile_hashing()
         self.observer = FileObserver(
             schema.layout,
             whole_name(source),

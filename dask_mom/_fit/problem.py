@@ -9,7 +9,7 @@ import numpy as np
 
 from dask_mom._engine.data import Data, OneChunk
 from dask_mom._families import Family
-from dask_mom._fit.sweep import swept_sums
+from dask_mom._fit.sieve import Sifted
 from dask_mom._fit.weighting import Weighting
 from dask_mom._judge.judge import Judge
 from dask_mom._optimize.objective import Objective
@@ -30,6 +30,7 @@ class Problem:
     estimand: str = "auto"
     max_iter: int | None = None  # None lets the solver choose
     tol: float | None = None
+    sifted: Sifted | None = None  # what the scan has summed already
 
     def on_sample(self, weighting: Weighting, ridge: float) -> Objective:
         """The sample's estimate of the objective. Every sampled row is judged once."""
@@ -41,10 +42,8 @@ class Problem:
     def on_table(self, weighting: Weighting, ridge: float) -> Objective:
         rows = self.sample.rows
         rows = replace(rows, weights=rows.weigh(self.sample.expansion))
-        if self.sample.complete:
-            return Objective(OneChunk(rows), rows, weighting, self.penalty, ridge)
-        swept_sums(weighting, self.judge.theta, False, rows.take(slice(2)))  # compiles, for workers
-        return Objective(self.data, rows, weighting, self.penalty, ridge, swept_sums)
+        data = OneChunk(rows) if self.sample.complete else self.data
+        return Objective(data, rows, weighting, self.penalty, ridge)
 
 
 @dataclass(frozen=True)

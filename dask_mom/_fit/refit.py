@@ -44,7 +44,11 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
     if not sample.complete:
         objective = problem.on_table(plan.weighting, plan.ridge)
         tol = TOLERANCE if problem.tol is None else problem.tol
-        found = minimise(objective, found.theta, tol, problem.max_iter or MAX_PASSES)
+        early = problem.sifted and problem.sifted.minimise(objective, sample, found.theta, tol)
+        if early and early.converged:
+            found = early
+        else:
+            found = minimise(objective, (early or found).theta, tol, problem.max_iter or MAX_PASSES)
         history, n_set_aside = history + found.history, found.n_set_aside
     estimand = "bulk" if plan.weighting.bulk else problem.family.estimand
     return Fit(

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from dask_mom._engine.data import add
-from dask_mom._fit.weighting import Weighting
+from dask_mom._families import Family
+from dask_mom._judge.judge import Judge
 from dask_mom._kernels.compile import strided
 from dask_mom._kernels.refit import sum_sure_rows
-from dask_mom._optimize.objective import Sums, sums
-from dask_mom._schema.chunk import is_dense
+from dask_mom._optimize.objective import Sums
 from dask_mom._schema.rows import Rows
 
 _INSIDE = 0.999  # of a limit, so that rounding decides nothing
 
 
 @np.errstate(all="ignore")
-def swept_sums(weighting: Weighting, theta: np.ndarray, hessian: bool, rows: Rows) -> Sums:
-    """The same as `sums`, which takes the rows that need a closer look."""
-    family, judge, schema = weighting.family, weighting.judge, rows.schema
-    plain = theta.ndim == 1 and is_dense(rows.numeric) and not (rows.has_terms or weighting.bulk)
-    if hessian or not plain or family.compiled is None:
-        return sums(weighting, theta, hessian, rows)
+def sweep(family: Family, judge: Judge, theta: np.ndarray, rows: Rows) -> tuple[Sums, np.ndarray]:
+    """The sums of the rows that the judge surely keeps, and the places of the others."""
+    schema = rows.schema
     models, cells = (judge.theta, theta), judge.cells
     slopes = [model[: schema.n_numeric] / schema.spread for model in models]
     box = cells.centre - schema.shift + cells.limit * [[-_INSIDE], [_INSIDE]]
@@ -34,6 +30,4 @@ def swept_sums(weighting: Weighting, theta: np.ndarray, hessian: bool, rows: Row
     values, rest = family.value(y, eta), np.flatnonzero(unsure)
     values[rest], weights[rest] = 0.0, 0.0
     found = Sums(float(weights @ values), rows.tdot(gradient, products), weights.sum(), 0)
-    if not len(rest):
-        return found
-    return add(found, sums(weighting, theta, False, rows.take(rest)))
+    return found, rest

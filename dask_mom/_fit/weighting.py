@@ -6,8 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_mom._engine.data import add
 from dask_mom._families import Biweight, Family
+from dask_mom._fit.sweep import sweep
 from dask_mom._judge.judge import Doubt, Judge
+from dask_mom._optimize.objective import Sums, sums
+from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 
 _BULK = 4.0  # scales from the reference; the biweight leaves a row out there 7% of its weight
@@ -38,6 +42,14 @@ class Weighting:
             stretch = judge.target.scales(rows, eta) / judge.target.scale
             family = Biweight(family.threshold * np.where(kept, stretch, 1.0))
         return family, weights
+
+    def sums(self, theta: np.ndarray, hessian: bool, rows: Rows) -> Sums:
+        """The same as `objective.sums`, which takes only the rows that need a closer look."""
+        plain = theta.ndim == 1 and is_dense(rows.numeric) and not (rows.has_terms or self.bulk)
+        if hessian or not plain or self.family.compiled is None:
+            return sums(self, theta, hessian, rows)
+        found, rest = sweep(self.family, self.judge, theta, rows)
+        return add(found, sums(self, theta, False, rows.take(rest))) if len(rest) else found
 
     @np.errstate(all="ignore")
     def weights(self, rows: Rows, theta: np.ndarray) -> np.ndarray:

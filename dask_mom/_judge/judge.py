@@ -102,6 +102,13 @@ class Judge:
             return self._scores(rows, eta, reach)
         return Scores(reach * self.margin * self.threshold, np.zeros(len(rows)), eta, reach)
 
+    @np.errstate(all="ignore")
+    def nearness(self, rows: Rows) -> np.ndarray:
+        """How far each row's target goes towards its limit, and in a second line its cells. A row
+        with neither above 1 is kept."""
+        eta, reach = measure(self.cells, rows, self.theta)
+        return np.array([self._target_score(rows, eta, Doubt()) / self.threshold, reach])
+
     def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """A row with no wrong cell is kept if the reference's prediction is within these bounds."""
         low, high = self.target.sure(rows)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dask_mom._kernels.compile import Strided, kernel, strided
+from dask_mom._kernels.compile import Strided, kernel
 
 
 @kernel
@@ -49,10 +49,3 @@ def raise_rates(
             if x.flat[i * down + columns[k] * across] != usual[columns[k]]:
                 rates[i] = column_rates[k]
                 break
-
-
-def compile_for_scan() -> None:
-    """Compile both loops for float64, so that other processes find them on disk."""
-    x, zero = strided(np.zeros((1, 1))), np.zeros(1)
-    census(x, zero, zero)
-    raise_rates(x, zero, np.zeros(1, np.intp), zero, zero, zero)

@@ -28,9 +28,6 @@ def kernel(function: Callable[..., Any]) -> Any:
     Numba checks a kernel's own file alone for changes, though its code includes the kernels that
     it calls and the constants that it reads. It files the code under the function's qualified
     name, so a digest of the whole folder is added to that name.
-
-    Compiling leaves a process some 45 MB larger, which can pause a small worker for good. So the
-    driver runs the default fit's kernels first, and workers that share its disk only load them.
     """
     function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
     try:

@@ -10,11 +10,11 @@ import numpy as np
 
 from dask_mom._kernels import linear
 from dask_mom._kernels.compile import strided
+from dask_mom._kernels.gram import add_level_products, fill_tile
 from dask_mom._schema.chunk import Chunk, Coded, Matrix, is_dense
 from dask_mom._schema.schema import Schema
 
 _TILE_VALUES = 2**17
-DENSE_LEVELS = 48  # up to this many, a dense tile is faster than a sparse product
 
 
 class Origin(NamedTuple):
@@ -173,7 +173,8 @@ class Rows:
         return design
 
     def gram(self, w: np.ndarray | None = None) -> np.ndarray:
-        """``A.T @ diag(w) @ A``, of shape (width, width). `w` may have either sign.
+        """``A.T @ diag(w) @ A``, of shape (width, width). `w` may have either sign, and a row of
+        weight 0 any values.
 
         Weights of shape (n, k) give the matrix over ``theta.ravel()``, a block for each class.
         """
@@ -182,17 +183,25 @@ class Rows:
             blocks = np.einsum("kij,kl->ikjl", grams, np.eye(len(grams)))
             return blocks.reshape(self.schema.width * len(grams), -1)
         w = np.ones(len(self)) if w is None else w
-        if self.schema.width - self.schema.n_numeric > DENSE_LEVELS:
-            return self.sparse_gram(w).toarray()
-        out = np.zeros((self.schema.width, self.schema.width))
-        for span in self.spans():
-            tile = self.take(span).dense()
-            if (w[span] >= 0).all():
-                tile *= np.sqrt(w[span])[:, None]
-                out += tile.T @ tile  # BLAS halves the work for this symmetric form
-            else:
-                out += (tile.T * w[span]) @ tile
-        return out
+        if (w < 0).any():
+            return self.gram(np.maximum(w, 0)) - self.gram(np.maximum(-w, 0))
+        schema, p, roots = self.schema, self.schema.n_numeric, np.sqrt(w, dtype=np.float64)
+        out, step = np.zeros((schema.width, schema.width)), max(256, _TILE_VALUES // 2 // (p + 1))
+        flat, slots = np.empty(min(step, len(self)) * p), np.ascontiguousarray(self.slots.T)
+        scaling = np.array([schema.shift, 1 / schema.spread])
+        whole = strided(self.numeric) if is_dense(self.numeric) else None
+        for start in range(0, len(self), step):
+            span = slice(start, start + step)
+            x, count = whole or strided(self.numeric[span].toarray()), len(roots[span])
+            fill_tile(x, start if whole else 0, scaling, roots[span], flat)
+            tile = flat[: count * p].reshape((count, p), order="C" if x.by_row else "F")
+            out[:p, :p] += tile.T @ tile  # BLAS halves the work for this symmetric form
+            out[-1, :p] += roots[span] @ tile
+            if len(self.slots):
+                add_level_products(strided(tile), slots[span], roots[span], out)
+        out[-1, p:] = np.r_[np.diag(out)[p:-1], w.sum()]
+        out[-1] *= schema.one
+        return np.tril(out) + np.tril(out, -1).T
 
     def sparse_gram(self, w: np.ndarray) -> Any:
         """`gram` as a SciPy matrix, in which a level term's own block is a diagonal."""

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from dask_mom._schema.chunk import Chunk, Layout
 from dask_mom._schema.draw import Drawn, Sampling
-from dask_mom._schema.tally import Tally, count
+from dask_mom._schema.missing import usable
+from dask_mom._schema.tally import Tally, count, counted_rows
 
 _MAX_RUNS = 64  # thinning copies the rows, so it waits until runs or rows have piled up
 
@@ -20,6 +24,15 @@ class Observer(Protocol):
     def combine(self, left: Any, right: Any) -> Any: ...
 
 
+class Sieve(Protocol):
+    """Sums some of the usable rows during the scan, so that only the others need be kept."""
+
+    def sift(self, chunk: Chunk) -> tuple[np.ndarray, Any]:
+        """The places of the other rows, and the sums."""
+
+    def combine(self, left: Any, right: Any) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Piece:
     """A chunk that has usable rows."""
@@ -28,6 +41,7 @@ class Piece:
     piece: int
     n_rows: int
     source: str
+    n_kept: int  # all of them, or those that a sieve left
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Survey:
     drawn: list[Drawn]
     settled: int  # how many of the drawn rows thinning would probably keep
     observed: Any = None
+    summed: Any = None
 
 
 @dataclass(frozen=True)
@@ -47,15 +62,30 @@ class Surveyor:
     gaps: bool = False  # whether rows that lack features are usable
     keys: bool = False  # whether a string column may have any number of levels
     observer: Observer | None = None
+    sieve: Sieve | None = None
 
-    def visit(self, chunk: Chunk, place: tuple[int, int]) -> tuple[Chunk, Survey]:
-        """The chunk's usable rows, and its survey."""
-        kept, tally = count(chunk, self.layout, self.sampling.usual, self.gaps)
-        tally = self._within_limits(tally)
-        drawn = self.sampling.draw(kept, tally, self.seed, *place)
-        pieces = [Piece(*place, len(kept), chunk.source)] if len(kept) else []
+    def visit(
+        self, chunk: Chunk, place: tuple[int, int], earlier: Sequence[Survey] = ()
+    ) -> tuple[Chunk, Survey]:
+        """The rows to keep, and the chunk's survey. The `earlier` counts of other chunks spare
+        drawing rows only to thin them: by its own, a chunk finds each of many levels rare."""
+        rows, tally = count(chunk, self.layout, self.sampling.usual, self.gaps)
+        known = tally = self._within_limits(tally)
+        if earlier:
+            known = self._within_limits(max(earlier, key=lambda s: s.tally.n_rows).tally + tally)
+        drawn = self.sampling.draw(rows, known, self.seed, *place)
         observed = self.observer and self.observer.visit(chunk, place)
-        return kept, Survey(tally, pieces, [drawn], len(drawn), observed)
+        kept, summed = self._sifted(rows)
+        pieces = [Piece(*place, len(rows), chunk.source, len(kept))] if len(rows) else []
+        return kept, Survey(tally, pieces, [drawn], len(drawn), observed, summed)
+
+    def select(self, chunk: Chunk) -> Chunk:
+        """The rows that `visit` keeps."""
+        return self._sifted(counted_rows(chunk, usable(chunk, gaps=self.gaps)))[0]
+
+    def keep(self, chunk: Chunk, *_: object) -> tuple[Chunk, None]:
+        """A visit with no survey."""
+        return self.select(chunk), None
 
     def measure(self, chunk: Chunk, place: tuple[int, int]) -> Survey:
         return self.visit(chunk, place)[1]
@@ -68,7 +98,14 @@ class Surveyor:
             drawn = [self.sampling.thin(drawn, tally)]
             settled = len(drawn[0])
         observed = self.observer and self.observer.combine(left.observed, right.observed)
-        return Survey(tally, left.pieces + right.pieces, drawn, settled, observed)
+        summed = self.sieve and self.sieve.combine(left.summed, right.summed)
+        return Survey(tally, left.pieces + right.pieces, drawn, settled, observed, summed)
+
+    def _sifted(self, rows: Chunk) -> tuple[Chunk, Any]:
+        if self.sieve is None:
+            return rows, None
+        rest, summed = self.sieve.sift(rows)
+        return rows.take(rest), summed
 
     def _within_limits(self, tally: Tally) -> Tally:
         tally = tally.without_crowded() if self.keys else tally

@@ -11,9 +11,9 @@ from dask_mom._compose.fit import Settings, fit_table
 from dask_mom._engine.data import OneChunk
 from dask_mom._errors import DataError
 from dask_mom._fit.problem import Fit
+from dask_mom._schema.basis import change_of_basis
 from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema
-from dask_mom._stream.basis import change_of_basis
 from dask_mom._stream.pool import WINDOW, Pool
 from dask_mom._stream.quadratic import Quadratic, convex
 from dask_mom._stream.reservoir import Reservoir

@@ -81,7 +81,7 @@ def _on_the_table(
     """
     folding, objective = Folding(N_FOLDS, problem.seed), problem.on_table(weighting, 0.0)
     training, held_out = (
-        replace(objective, weighting=partial(_part, weighting, folding, held), summing=None)
+        replace(objective, weighting=partial(_part, weighting, folding, held))
         for held in (False, True)
     )
     alpha = step.alpha * min(1.0, 2 * np.sqrt(len(problem.sample.rows) / problem.sample.n_rows))

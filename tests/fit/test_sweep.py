@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dask_mom._fit.sweep import swept_sums
 from dask_mom._fit.weighting import Weighting
 from dask_mom._optimize.objective import sums
 from tests.helpers import make_problem
@@ -30,7 +29,7 @@ def test_the_sweep_judges_and_sums_as_the_judge_and_the_family_do(loss, layout):
         weighting, theta = Weighting(problem.family, problem.judge), 0.9 * problem.judge.theta
         swept, plain = (
             problem.data.reduce(lambda rows, f=f: f(weighting, theta, False, rows))
-            for f in (swept_sums, sums)
+            for f in (Weighting.sums, sums)
         )
     assert swept.n_set_aside == plain.n_set_aside > 100
     for name in ("value", "gradient", "weight"):

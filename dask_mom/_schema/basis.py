@@ -1,4 +1,4 @@
-"""Carrying a stream's sums over to a new schema."""
+"""Carrying sums over to a new schema."""
 
 import numpy as np
 

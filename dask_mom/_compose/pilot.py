@@ -1,0 +1,78 @@
+"""A rough fit to a few parts of a large table, which lets the scan do the fit's work too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+import numpy as np
+
+from dask_mom._compose.fit import Settings
+from dask_mom._engine.scanned import ScannedTable
+from dask_mom._errors import DataError
+from dask_mom._fit.refit import refit
+from dask_mom._fit.sieve import Pilot, Sieve
+from dask_mom._io.source import Source
+from dask_mom._schema.chunk import is_dense
+from dask_mom._schema.draw import MAX_ROWS
+
+#: A smaller table is quicker to keep whole. The cluster has no say, so that it changes no result.
+MIN_VALUES = 2**28
+_MIN_PARTS, _LARGEST_SHARE = 4, 1 / 8
+#: Past these, summing the Hessian costs more than keeping the table.
+_MAX_NUMERIC, _MAX_WIDTH = 128, 512
+_TOLERANCE = 1.0  # of the pilot's own standard errors
+
+
+def fit_pilot(
+    source: Source,
+    settings: Settings,
+    scan: Callable[..., AbstractContextManager[ScannedTable]],
+) -> Pilot | None:
+    """None where one read would not serve."""
+    family = settings.family
+    classical = family.convex and family.smooth and settings.estimand != "bulk"
+    if settings.rounds or settings.alpha is None or not classical:
+        return None
+    if (parts := _spread_parts(source)) is None:
+        return None
+    try:
+        with scan(parts, observer=None) as table:
+            return _fit(table, settings, source.n_rows or 1)
+    except DataError:  # the whole table may be fine, and if not, its own scan words the error
+        return None
+
+
+def _spread_parts(source: Source) -> Source | None:
+    """From the first part to the last. A pilot that grows with the root of the table leaves the
+    same error at any size.
+
+    Only stored tables have parts that are cheap to read on their own, and rows that are counted.
+    """
+    n_parts, n_rows, layout = len(source.parts), source.n_rows or 0, source.layout
+    large = n_rows * layout.row_size >= MIN_VALUES and len(layout.numeric) <= _MAX_NUMERIC
+    if source.kind not in ("table", "zarr") or source.sizes is None or not large:
+        return None
+    count = max(_MIN_PARTS, int(np.sqrt(n_parts) / 2), -(-MAX_ROWS * n_parts // n_rows))
+    chosen = np.unique(np.linspace(0, n_parts - 1, count).round().astype(int))
+    sizes = [source.sizes[i] for i in chosen]
+    if sum(sizes) > _LARGEST_SHARE * n_rows:
+        return None
+    parts: list = [source.parts[i] for i in chosen]
+    return replace(source, parts=parts, sizes=sizes, n_rows=sum(sizes), largest=None)
+
+
+def _fit(table: ScannedTable, settings: Settings, n_rows: int) -> Pilot | None:
+    schema, sample = table.schema, table.sample
+    simple = schema.n_outputs == 1 and schema.class_weights is None and schema.width <= _MAX_WIDTH
+    if not (simple and is_dense(sample.rows.numeric)) or len(schema.classes or "ab") < 2:
+        return None
+    judge = settings.judge(sample)
+    problem = settings.problem(table, sample, judge, settings.alpha or 0.0)
+    fit = refit(replace(problem, tol=_TOLERANCE, max_iter=None))
+    if fit.weighting is None or fit.weighting.family != settings.family or not fit.converged:
+        return None
+    assert sample.raw is not None
+    sieve = Sieve.of(settings.family, judge, fit.theta, sample.rows)
+    return Pilot(sieve, sample.raw, table.n_passes * table.n_rows / n_rows)
