@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_mom._kernels.splines import spline_basis
+
 
 @dataclass(frozen=True)
 class Spline:
@@ -32,14 +34,8 @@ class Spline:
         return len(knots) + self.degree - 2
 
     def columns(self, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
-        from scipy.interpolate import BSpline
-
-        basis = np.eye(self.width(knots) + 1)[:, 1:]
-        spline = BSpline(np.pad(knots, self.degree, mode="edge"), basis, self.degree)
-        inside = values.clip(knots[0], knots[-1])
-        out, far = spline(inside), np.flatnonzero(inside != values)
-        out[far] += spline(inside[far], nu=1) * (values - inside)[far, None]
-        return out
+        padded = np.pad(knots, self.degree, mode="edge")
+        return spline_basis(padded, self.degree, np.array(values, dtype=np.float64))[1:].T
 
 
 @dataclass(frozen=True)

@@ -169,7 +169,7 @@ class Design:
 
             matrix = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
         else:
-            matrix = np.hstack([part if is_dense(part) else part.toarray() for part in parts])
+            matrix = np.vstack([part.T if is_dense(part) else part.toarray().T for part in parts]).T
         stored = matrix if is_dense(matrix) else matrix.data
         if not np.isfinite(stored.sum()):  # a wrong cell may overflow, and 0 times infinity is NaN
             np.nan_to_num(stored, copy=False)

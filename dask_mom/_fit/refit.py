@@ -15,9 +15,8 @@ from dask_mom._fit.problem import Fit, Problem
 from dask_mom._fit.weighting import Weighting
 from dask_mom._judge.labels import FIRM
 from dask_mom._optimize.coordinates import ByColumn, FoldFits
-from dask_mom._optimize.hessians import is_affordable
 from dask_mom._optimize.newton import Minimum, minimise
-from dask_mom._optimize.objective import Objective
+from dask_mom._optimize.objective import Objective, is_affordable
 
 #: The error that may be left, in standard errors: by passes over a table, and by steps in memory.
 TOLERANCE, _EXACT = 0.05, 1e-5
@@ -48,7 +47,8 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
         if early and early.converged:
             found = early
         else:
-            found = minimise(objective, (early or found).theta, tol, problem.max_iter or MAX_PASSES)
+            start = early.theta if early else _steadied(problem, plan)
+            found = minimise(objective, start, tol, problem.max_iter or MAX_PASSES)
         history, n_set_aside = history + found.history, found.n_set_aside
     estimand = "bulk" if plan.weighting.bulk else problem.family.estimand
     return Fit(
@@ -92,6 +92,22 @@ def make_plan(problem: Problem) -> Plan:
         return Plan(weighting, ridge, found, separated)
     found = _solve(problem, problem.on_sample(weighting, ridge), found.theta)
     return Plan(weighting, ridge, found, separated)
+
+
+def _steadied(problem: Problem, plan: Plan) -> np.ndarray:
+    """The sample's fit, with a firm prior on each level that has further rows in the table.
+
+    A few sampled rows that are all 0 would put their level so far out that no step gets back.
+    """
+    sample, schema = problem.sample, problem.sample.rows.schema
+    if not (plan.ridge and schema.levels):
+        return plan.minimum.theta
+    objective = problem.on_sample(plan.weighting, plan.ridge)
+    levels = sample.rows.indicators().T
+    unseen = levels @ (sample.expansion - 1) / np.maximum(levels @ np.ones(len(sample.rows)), 1)
+    prior = FIRM * np.r_[np.zeros(schema.n_numeric), unseen.clip(0), 0.0]
+    objective = replace(objective, ridge=plan.ridge + prior)
+    return _solve(problem, objective, _first_point(problem, objective)).theta
 
 
 def _solve(problem: Problem, objective: Objective, theta: np.ndarray) -> Minimum:

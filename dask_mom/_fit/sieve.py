@@ -105,7 +105,8 @@ class Sifted:
         found = minimise(completed, theta, tol, _MAX_STEPS, measured=True)
         if not found.converged:
             return None
-        return found._replace(converged=model.error(found.theta) <= tol)
+        history = [record | {"stage": "sifted"} for record in found.history]
+        return found._replace(converged=model.error(found.theta) <= tol, history=history)
 
 
 def _translates(old: Schema, new: Schema) -> bool:

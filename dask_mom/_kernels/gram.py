@@ -44,3 +44,22 @@ def add_level_products(
             for other in slots[i, : a + 1]:
                 if other >= 0:
                     out[slot, other] += roots[i] ** 2
+
+
+@kernel
+def weighted_squares(x: Strided, shift: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """``w @ (x - shift) ** 2``, over the rows whose weight is not 0."""
+    out = np.zeros(x.p)
+    if x.by_row:
+        for i in np.flatnonzero(w):
+            row = x.flat[i * x.stride :]
+            for j in range(x.p):
+                out[j] += w[i] * (row[j] - shift[j]) ** 2
+    else:
+        for j in range(x.p):
+            column, centre, total = x.flat[j * x.stride :], shift[j], 0.0
+            for i in range(x.n):
+                square = w[i] * (column[i] - centre) ** 2
+                total += square if w[i] != 0 else 0.0
+            out[j] = total
+    return out

@@ -4,33 +4,44 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from dask_mom._optimize.objective import Terms
+from dask_mom._engine.data import OneChunk
+from dask_mom._optimize.objective import Objective, Terms, is_affordable
 from dask_mom._optimize.quadratic import newton_step, secant_update
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.limits import MAX_HESSIAN
 from dask_mom._schema.rows import Rows
 
-_MOST_CLASSES = 8  # past this, the k**2 blocks of a Hessian cost more than the passes they save
 _MEMORY, _MEMORY_VALUES = 20, 2**23  # past steps that L-BFGS keeps, and the most numbers in them
+_STALE = 0.4  # the log of the factor by which a level's curvature may be off
 _FLAT = 1e-10  # of a diagonal entry: keeps collinear columns solvable
 
 
-def is_affordable(rows: Rows) -> bool:
-    """Whether a coefficients-by-coefficients matrix may be built."""
-    schema = rows.schema
-    return schema.width * schema.n_outputs <= MAX_HESSIAN and schema.n_outputs <= _MOST_CLASSES
+def needs_raking(objective: Objective) -> bool:
+    """Whether passes are dear, and many levels alone stand in the way of a matrix."""
+    rows = objective.sample
+    if isinstance(objective.data, OneChunk) or objective.penalty.l1.any():
+        return False
+    return _is_tall(rows) and rows.schema.n_outputs == 1 and not is_affordable(rows)
 
 
-def model_hessian(terms: Terms, penalty: ElasticNet) -> Hessian:
+def _is_tall(rows: Rows) -> bool:
+    return is_dense(rows.numeric) and rows.schema.n_numeric < min(MAX_HESSIAN, len(rows) / 2)
+
+
+def model_hessian(terms: Terms, penalty: ElasticNet, diagonal: Any) -> Hessian:
+    """`diagonal` is the table's, where a pass has measured it for raking, and else a scalar."""
     rows = terms.rows
     selects = penalty.l1.any() and len(rows) < rows.schema.width
     if is_affordable(rows) and not selects:
         return Matrix(terms.step_hessian())
+    if np.ndim(diagonal):
+        return Raked(terms, penalty, diagonal)
     return LimitedMemory(_preconditioner(terms, penalty), rows.schema.width * rows.schema.n_outputs)
 
 
@@ -124,6 +135,41 @@ class LimitedMemory(Hessian):
         self.memory.append((step, change))
 
 
+class Raked(LimitedMemory):
+    """A sample has few rows of each of thousands of levels. So its Hessian is raked (Deming and
+    Stephan, 1940): its rows are reweighted until each level has the curvature that a pass found."""
+
+    measurable, least_rate = True, 0.3
+
+    def __init__(self, terms: Terms, penalty: ElasticNet, diagonal: np.ndarray) -> None:
+        self.rows, self.weights, self.ridge = terms.rows, terms.diagonal, penalty.l2
+        self._rake(diagonal)
+        super().__init__(self._factorised(), len(diagonal))
+
+    def update(self, step: np.ndarray, change: np.ndarray, measured: np.ndarray | None) -> None:
+        if measured is not None and self._rake(measured):
+            self.solve = self._factorised()
+            self.memory.clear()
+        else:
+            super().update(step, change, measured)
+
+    def _rake(self, diagonal: np.ndarray) -> bool:
+        """Whether any level that matters was off by enough to be worth a new factorisation."""
+        schema, weights, off = self.rows.schema, self.weights, False
+        for feature, (start, stop) in enumerate(pairwise(schema.level_starts)):
+            numbers, own = self.rows.level_numbers(feature), diagonal[start:stop]
+            wanted = np.r_[diagonal[-1] - own.sum(), own]
+            found = np.bincount(numbers, weights, len(wanted))
+            ratio = np.where((wanted > 0) & (found > 0), wanted / found, 1.0)
+            weights = weights * ratio[numbers]
+            off |= bool(np.any((np.abs(np.log(ratio)) > _STALE) & (wanted > 1)))
+        self.weights = weights if off else self.weights
+        return off
+
+    def _factorised(self) -> Callable[[np.ndarray], np.ndarray]:
+        return factorise(self.rows.sparse_gram(self.weights), self.ridge)
+
+
 def _per_entry(strengths: np.ndarray, theta: np.ndarray) -> np.ndarray:
     return strengths.reshape(-1, *[1] * (theta.ndim - 1))
 
@@ -139,8 +185,7 @@ def _preconditioner(terms: Terms, penalty: ElasticNet) -> Callable[[np.ndarray],
     rows, diagonal = terms.rows, terms.diagonal.reshape(len(terms.rows), -1)
     weights, by_class = diagonal.mean(axis=1), diagonal.sum(axis=0)
     by_class = np.maximum(by_class / by_class.mean(), 1e-3) if terms.eta.ndim > 1 else 1.0
-    tall = is_dense(rows.numeric) and rows.schema.n_numeric < min(MAX_HESSIAN, len(rows) / 2)
-    if tall and not penalty.l1.any():
+    if _is_tall(rows) and not penalty.l1.any():
         solve = factorise(rows.sparse_gram(weights), penalty.l2)
         return lambda v: solve(v) / by_class
     totals, squares = rows.tdot(weights), rows.squares(weights)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_mom._optimize.hessians import Matrix, model_hessian
+from dask_mom._optimize.hessians import Matrix, model_hessian, needs_raking
 from dask_mom._optimize.objective import Objective, Sums, Terms
 
 #: If a step is over this share of the last, the Hessian is poor, and the next pass measures it.
@@ -32,12 +32,13 @@ def minimise(
     shortened until it descends. A pass sums the gradient, and corrects the model by its change.
     Where the sample's Hessian proves poor, or is `measured` from the start, passes sum it too.
     """
-    here = objective.evaluate(theta, measured)
+    raked = needs_raking(objective)
+    here = objective.evaluate(theta, measured or raked)
     if not (here.weight and np.isfinite(here.value)):
         return Minimum(theta, not here.weight, here.n_set_aside, [])
     penalty = objective.summed_penalty(here.weight)
     terms = Terms.of(objective.weighting, theta, objective.sample)
-    hessian = Matrix(here.hessian) if measured else model_hessian(terms, penalty)
+    hessian = Matrix(here.hessian) if measured else model_hessian(terms, penalty, here.hessian)
     history: list[dict[str, Any]] = []
     last, length, first, dispersion = np.inf, 1.0, here.value or 1.0, terms.dispersion
 
@@ -67,7 +68,7 @@ def minimise(
             return Minimum(theta, False, here.n_set_aside, history)
         trial = hessian.move(theta, step, length, penalty)
         measure = hessian.measurable and (
-            measured or length < 1.0 or (last < np.inf and rate > _SLOW)
+            measured or raked or length < 1.0 or (last < np.inf and rate > _SLOW)
         )
         there = objective.evaluate(trial, measure)
         gain = cost(theta, here) - cost(trial, there)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_mom._kernels import linear
 from dask_mom._kernels.compile import strided
-from dask_mom._kernels.gram import add_level_products, fill_tile
+from dask_mom._kernels.gram import add_level_products, fill_tile, weighted_squares
 from dask_mom._schema.chunk import Chunk, Coded, Matrix, is_dense
 from dask_mom._schema.schema import Schema
 
@@ -219,11 +219,15 @@ class Rows:
         """The diagonal of `gram`."""
         schema, x = self.schema, self.numeric
         if is_dense(x):
-            numeric = sum(w[span] @ np.square(x[span] - schema.shift) for span in self.spans())
+            numeric = weighted_squares(strided(x), schema.shift, np.array(w, dtype=np.float64))
         else:
             numeric = x.astype(np.float64).power(2).T @ w
             numeric += schema.shift * (schema.shift * w.sum() - 2 * (x.T @ w))
-        return np.r_[numeric / schema.spread**2, self.indicators().T @ w, schema.one * w.sum()]
+        out = np.zeros(schema.width)
+        for slots in self.slots:
+            np.add.at(out, slots, w)
+        out[: schema.n_numeric], out[-1] = numeric / schema.spread**2, schema.one * w.sum()
+        return out
 
     def indicators(self) -> Any:
         """The design's columns for the levels, as a sparse matrix."""

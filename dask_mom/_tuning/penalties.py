@@ -16,9 +16,8 @@ from dask_mom._fit.problem import Problem
 from dask_mom._fit.refit import MAX_PASSES, make_plan
 from dask_mom._fit.weighting import Weighting
 from dask_mom._optimize.coordinates import ByColumn, FoldFits
-from dask_mom._optimize.hessians import is_affordable
 from dask_mom._optimize.newton import minimise
-from dask_mom._optimize.objective import Terms
+from dask_mom._optimize.objective import Terms, is_affordable
 from dask_mom._optimize.quadratic import newton_step
 from dask_mom._penalties import ElasticNet
 from dask_mom._tuning.folding import Folding, fold_gradients
