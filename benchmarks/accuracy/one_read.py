@@ -19,6 +19,7 @@ from sklearn.base import clone
 from benchmarks.public_tables import FAULTS, SHARE, Public, in_folder, packaged
 from dask_mom import MOMClassifier, MOMRegressor, read_table
 from dask_mom._compose import pilot
+from dask_mom._fit.sieve import Sifted
 
 N_FILES, FILE_ROWS = 40, 10_000
 
@@ -41,15 +42,20 @@ def trials(table: Public) -> Iterator[dict[str, Any]]:
         store(table, Path(folder))
         for model in models:
             exact = clone(model).set_params(tol=1e-3).fit(read_table(folder), "target")
-            with patch.object(pilot, "MIN_VALUES", 0):
+            spy = patch.object(Sifted, "minimise", autospec=True, side_effect=Sifted.minimise)
+            with patch.object(pilot, "MIN_VALUES", 0), spy as tried:
                 model.fit(read_table(folder), "target")
+            ended = model.history_[-1]["stage"] == "sifted"
+            course = "one read" if ended else "read again" if tried.called else "not tried"
             ours, theirs = model.summary().table, exact.summary().table
             yield {
                 "table": table.name,
                 "loss": model.loss,
                 "passes": model.n_passes_,
-                "one_read": model.history_[-1]["stage"] == "sifted",
-                "standard_errors": np.sqrt((((ours.coef - theirs.coef) / theirs.std_err) ** 2).mean()),
+                "course": course,
+                "standard_errors": np.sqrt(
+                    (((ours.coef - theirs.coef) / theirs.std_err) ** 2).mean()
+                ),
                 "other_verdicts": abs(model.n_set_aside_ - exact.n_set_aside_),
             }
 
@@ -64,8 +70,8 @@ def main() -> None:
     tables = in_folder(folder) if folder else packaged()
     results = pd.DataFrame(trial for table in tables for trial in trials(table))
     print(results.round(3).to_string(index=False))
-    print(results.groupby("loss")["one_read"].agg(fits="size", in_one_read="sum").to_string())
-    once = results[results["one_read"]].drop(columns=["table", "loss", "one_read"])
+    print(pd.crosstab(results["loss"], results["course"]).to_string())
+    once = results[results["course"] == "one read"].select_dtypes("number")
     print(once.agg(["median", "max"]).round(3).to_string())
 
 

@@ -10,6 +10,7 @@ BENCHMARKS = {
     "glum": "in_memory.against_glum",
     "classes": "in_memory.many_classes",
     "robust": "in_memory.against_robust",
+    "r": "in_memory.against_r",
     "files": "from_files.fits",
     "search": "from_files.search",
     "delta": "listings.delta",

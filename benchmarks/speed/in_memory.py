@@ -15,6 +15,8 @@ from benchmarks.speed import rivals
 from benchmarks.speed.measure import Run
 from dask_mom import MOMClassifier, MOMRegressor
 
+IN_R = {"lmrob": ("robustbase", rivals.lmrob), "sparseLTS": ("robustHD", rivals.sparse_lts)}
+
 
 def bare_pass(X: np.ndarray) -> None:
     """One ``X @ w`` on two threads."""
@@ -49,12 +51,12 @@ def compare(
         error_ratio=problems.error(mine.result, truth) / oracle,
     )
     for name, fit in others.items():
-        other = run.time(fit, repeats=1 if name in ("RLM", "lmrob") else None, warm=False)
+        other = run.time(fit, repeats=1 if name in ("RLM", *IN_R) else None, warm=False)
         run.record(
             work,
             name,
             seconds=other.seconds,
-            peak_mb=None if name == "lmrob" else other.peak_mb,
+            peak_mb=None if name in IN_R else other.peak_mb,
             error_ratio=float(np.linalg.norm(other.result - truth)) / oracle,
             times_ours=other.seconds / mine.seconds,
         )
@@ -106,11 +108,19 @@ def against_robust(run: Run) -> None:
         "RANSAC": rivals.ransac,
         "LassoCV": rivals.lasso_cv,
         "RLM": rivals.rlm,
-        **({"lmrob": rivals.lmrob} if rivals.has_lmrob() else {}),
     }
     others = {name: partial(fit, case.X, case.y) for name, fit in adapters.items()}
     ours = partial(MOMRegressor().fit, case.X, case.y)
     work = f"regression, {len(case.y):,} x 20, NumPy"
+    compare(run, work, ours, others, case.truth, oracle_error(case))
+
+
+def against_r(run: Run) -> None:
+    """On fewer rows, as these take minutes on a million."""
+    case = problems.regression("leverage", 0.05, n=run.rows(100_000), d=20)
+    found = {name: fit for name, (package, fit) in IN_R.items() if rivals.in_r(package)}
+    others = {name: partial(fit, case.X, case.y) for name, fit in found.items()}
+    ours, work = partial(MOMRegressor().fit, case.X, case.y), f"regression, {len(case.y):,} x 20"
     compare(run, work, ours, others, case.truth, oracle_error(case))
 
 

@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -78,7 +78,8 @@ def peak_memory(pids: Sequence[int]) -> Iterator[list[float]]:
     def sample() -> None:
         while True:
             for i, process in enumerate(processes):
-                peaks[i] = max(peaks[i], process.memory_info().rss / 1e6)
+                with suppress(psutil.NoSuchProcess):  # the caller reports a killed worker
+                    peaks[i] = max(peaks[i], process.memory_info().rss / 1e6)
             if done.wait(0.02):
                 return
 

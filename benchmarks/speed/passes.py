@@ -11,7 +11,6 @@ from dask_mom import MOMRegressor
 from dask_mom._blocks import draw_blocks
 from dask_mom._engine.scanned import scanned
 from dask_mom._families import Squared
-from dask_mom._fit.sweep import swept_sums
 from dask_mom._io.open import open_source
 from dask_mom._mom.median import find_median
 from dask_mom._mom.scores import Poll
@@ -29,7 +28,7 @@ def passes(run: Run) -> None:
             run.record(work, "one X @ w pass", seconds=floor)
             with scanned(open_source(X, case.y)) as table:
                 blocks = draw_blocks(table.counts, len(X) // BLOCK_ROWS, "within", 1)
-                refine = partial(swept_sums, fit.weighting, fit.theta, False)
+                refine = partial(fit.weighting.sums, fit.theta, False)
                 jobs = {
                     "refine pass": partial(table.reduce, refine),
                     "scoring pass": partial(

@@ -1,5 +1,6 @@
 """One adapter per method. Each takes X and y, and returns the slopes, then the intercept."""
 
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -70,21 +71,30 @@ def glum(family: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return coefficients(GeneralizedLinearRegressor(family=family, alpha=0).fit(X, y))
 
 
-def has_lmrob() -> bool:
-    try:
-        return not subprocess.run(
-            ["Rscript", "-e", "library(robustbase)"], capture_output=True
-        ).returncode
-    except FileNotFoundError:
-        return False
+def in_r(package: str) -> bool:
+    """Whether R is installed, with this package."""
+    command = ["Rscript", "-e", f"library({package})"]
+    return (
+        bool(shutil.which("Rscript"))
+        and not subprocess.run(command, capture_output=True).returncode
+    )
 
 
 def lmrob(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return _fit_in_r("robustbase::lmrob(y ~ X)", X, y)
+
+
+def sparse_lts(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """At one small penalty, as a path would multiply its time."""
+    return _fit_in_r('robustHD::sparseLTS(X, y, lambda = 1e-4, mode = "fraction")', X, y)
+
+
+def _fit_in_r(call: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Its time includes R's start and the hand-over of the data, about a second together."""
-    script = """
+    script = f"""
         a <- commandArgs(TRUE); n <- as.integer(a[2]); set.seed(0)
-        m <- matrix(readBin(a[1], "double", file.size(a[1]) / 8), n)
-        cat(format(coef(robustbase::lmrob(m[, 1] ~ m[, -1])), digits = 17))
+        m <- matrix(readBin(a[1], "double", file.size(a[1]) / 8), n); y <- m[, 1]; X <- m[, -1]
+        cat(format(coef({call}), digits = 17))
     """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table")

@@ -5,17 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from dask_mom._compose.fit import Settings
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError
-from dask_mom._fit.refit import refit
-from dask_mom._fit.sieve import Pilot, Sieve
+from dask_mom._fit.problem import Problem
+from dask_mom._fit.refit import TOLERANCE, refit
+from dask_mom._fit.sieve import Pilot, Sieve, chance_error
+from dask_mom._fit.weighting import Weighting
 from dask_mom._io.source import Source
+from dask_mom._optimize.objective import Terms
+from dask_mom._optimize.quadratic import pseudo_inverse
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.draw import MAX_ROWS
+from dask_mom._schema.rows import Rows
 
 #: A smaller table is quicker to keep whole. The cluster has no say, so that it changes no result.
 MIN_VALUES = 2**28
@@ -29,19 +35,20 @@ def fit_pilot(
     source: Source,
     settings: Settings,
     scan: Callable[..., AbstractContextManager[ScannedTable]],
-) -> Pilot | None:
-    """None where one read would not serve."""
+) -> tuple[Pilot | None, float]:
+    """None where one read would not serve; and the passes that it took, in parts of the table."""
     family = settings.family
     classical = family.convex and family.smooth and settings.estimand != "bulk"
-    if settings.rounds or settings.alpha is None or not classical:
-        return None
-    if (parts := _spread_parts(source)) is None:
-        return None
+    plain = classical and settings.rounds is None and settings.alpha is not None
+    if not plain or (parts := _spread_parts(source)) is None:
+        return None, 0.0
+    assert source.n_rows
+    share = (parts.n_rows or 0) / source.n_rows
     try:
         with scan(parts, observer=None) as table:
-            return _fit(table, settings, source.n_rows or 1)
+            return _fit(table, settings, source.n_rows), table.n_passes * share
     except DataError:  # the whole table may be fine, and if not, its own scan words the error
-        return None
+        return None, share
 
 
 def _spread_parts(source: Source) -> Source | None:
@@ -66,13 +73,31 @@ def _spread_parts(source: Source) -> Source | None:
 def _fit(table: ScannedTable, settings: Settings, n_rows: int) -> Pilot | None:
     schema, sample = table.schema, table.sample
     simple = schema.n_outputs == 1 and schema.class_weights is None and schema.width <= _MAX_WIDTH
-    if not (simple and is_dense(sample.rows.numeric)) or len(schema.classes or "ab") < 2:
+    if not (simple and is_dense(sample.rows.numeric)) or len(schema.classes or ()) == 1:
         return None
     judge = settings.judge(sample)
     problem = settings.problem(table, sample, judge, settings.alpha or 0.0)
     fit = refit(replace(problem, tol=_TOLERANCE, max_iter=None))
     if fit.weighting is None or fit.weighting.family != settings.family or not fit.converged:
         return None
+    if _foreseen_error(problem, fit.weighting, fit.theta, n_rows) > (settings.tol or TOLERANCE):
+        return None
     assert sample.raw is not None
     sieve = Sieve.of(settings.family, judge, fit.theta, sample.rows)
-    return Pilot(sieve, sample.raw, table.n_passes * table.n_rows / n_rows)
+    return Pilot(sieve, sample.raw)
+
+
+def _foreseen_error(
+    problem: Problem, weighting: Weighting, theta: np.ndarray, n_rows: int
+) -> float:
+    """That of one read, if the table's fit is as far from the pilot's as its chunks suggest."""
+    gradients = np.array(problem.data.reduce(partial(_gradient, weighting, theta), stage="refine"))
+    terms = Terms.of(weighting, theta, problem.on_table(weighting, 0.0).sample)
+    pulls = pseudo_inverse(terms.hessian()) @ (gradients - gradients.mean(axis=0)).T
+    distance = np.linalg.norm(terms.rows.dot(pulls), axis=1)
+    rows = replace(terms.rows, weights=terms.weights * n_rows / problem.sample.n_rows)
+    return chance_error(weighting.family, rows, terms.eta, terms.eta + distance)
+
+
+def _gradient(weighting: Weighting, theta: np.ndarray, rows: Rows) -> list[np.ndarray]:
+    return [weighting.sums(theta, False, rows).gradient]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dask_mom._covariance.gaps import fill_with_deviations
 from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import Tails
+from dask_mom._kernels.distances import largest_scaled, row_products
 
 #: A normal value exceeds it once in 30,000 times. That leaves room, under one row in a thousand,
 #: for the several ways to be far and for the error of the fit.
@@ -53,20 +54,31 @@ class Gauge:
         return cls(shape, cut - THRESHOLD + min(student, 1.0), np.ones(p), unchanged)
 
     def measure(self, z: np.ndarray) -> Measures:
-        """A row with gaps, which are NaN, is measured by its other cells."""
-        p: Any = z.shape[1]
-        centred, deviation = z - self.shape.centre, self.shape.conditional_deviation
-        if (gaps := np.isnan(z)).any():
-            deviation, z = fill_with_deviations(self.shape, centred), np.where(gaps, 0.0, z)
-            p = np.maximum(p - gaps.sum(axis=1), 1)
-        misfit = self.shape.solve(centred)
-        squared = np.maximum(np.einsum("ij,ij->i", centred, misfit), 0.0)
-        misfit *= deviation * self.damping
-        given = np.abs(misfit, out=misfit).max(axis=1) - self.allowance
-        alone = self.alone(z).max(axis=1)
-        length = np.einsum("ij,ij->i", z, z)
-        joint = np.array([given, chi_to_normal(squared, p), chi_to_normal(length, p)]).T
-        return Measures(alone, joint, np.sqrt(squared))
+        return self.measures(self.sizes(z))
+
+    def sizes(self, z: np.ndarray) -> np.ndarray:
+        """Five lines: each row's largest value and largest misfit, its squared distance and length,
+        and its number of cells. A row with gaps, which are NaN, is measured by its other cells."""
+        p, lines, centred = z.shape[1], np.ascontiguousarray(z.T), z - self.shape.centre
+        length, counts = row_products(lines, lines), np.full(len(z), p)
+        units, gapped = self.shape.conditional_deviation * self.damping, np.isnan(length).any()
+        if gapped:
+            deviation, gaps = fill_with_deviations(self.shape, centred), np.isnan(lines)
+            lines, counts = np.where(gaps, 0.0, lines), p - gaps.sum(axis=0)
+            length, units = row_products(lines, lines), self.damping.astype(float)
+        misfit = np.ascontiguousarray(self.shape.solve(centred).T)
+        squared = row_products(np.ascontiguousarray(centred.T), misfit)
+        if gapped:
+            misfit *= deviation.T
+        down, up = (
+            np.ones((2, p)) if self.stretch is None else 1 / np.array(self.stretch, order="C")
+        )
+        largest = largest_scaled(lines, down, up), largest_scaled(misfit, units, units)
+        return np.array([*largest, np.maximum(squared, 0.0), length, counts])
+
+    def measures(self, sizes: np.ndarray) -> Measures:
+        (alone, given), squares, p = sizes[:2] - self.allowance, sizes[2:4], sizes[4].clip(1)
+        return Measures(alone, np.vstack([given, chi_to_normal(squares, p)]).T, np.sqrt(sizes[2]))
 
     def alone(self, z: np.ndarray) -> np.ndarray:
         """Each cell's score by itself."""

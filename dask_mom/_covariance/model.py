@@ -64,11 +64,12 @@ class Scatter:
             rows = np.flatnonzero(found.score > limit)
             return [rows[start : start + step] for start in range(0, len(rows), step)]
 
-        for span in (slice(start, start + step) for start in range(0, n, step)):
-            measures = gauge.measure(z := normal(span))
-            found.score[span], found.distance[span] = gauge.score(measures), measures.distance
-            if np.isnan(z[:, 0]).any():
-                found.score[span][np.isnan(z).all(axis=1)] = np.nan
+        if not n:
+            return
+        sizes = np.hstack([gauge.sizes(normal(slice(at, at + step))) for at in range(0, n, step)])
+        measures = gauge.measures(sizes)
+        found.score[:] = np.where(sizes[-1] > 0, gauge.score(measures), np.nan)
+        found.distance[:] = measures.distance
         for rows in above(THRESHOLD) if self.groups else ():
             z = normal(rows)
             found.score[rows] = np.min([found.score[rows], *(g.score(z) for g in self.groups)], 0)

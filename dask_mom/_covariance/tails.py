@@ -16,6 +16,8 @@ import numpy as np
 
 from dask_mom._families.base import NORMAL_MAD
 from dask_mom._judge.tails import CORE, fit_tails
+from dask_mom._kernels.compile import strided
+from dask_mom._kernels.distances import standardise
 
 _BENDS = np.linspace(1e-9, 4.0, 201)
 #: A side with fewer values than this takes the other side's too.
@@ -79,11 +81,7 @@ class Tails:
 
         The result is stored by column: sums and maxima along a row then run over many rows at once.
         """
-        z = np.array(values, dtype=np.float64, order="F")
-        with np.errstate(over="ignore"):
-            z -= self.centre
-            z *= 1 / self.scale[1]
-        np.clip(z, -LARGEST, LARGEST, out=z)
+        z = standardise(strided(values), self.centre.astype(float), 1 / self.scale[1], LARGEST).T
         if len(self.curved):
             every = len(self.curved) == len(self.centre)
             bent = self._bend(z if every else z.T[self.curved].T)

@@ -10,8 +10,8 @@ import numpy as np
 
 from dask_mom._design.design import MISSING, Design
 from dask_mom._errors import DataError
-from dask_mom._families.base import robust_scale
 from dask_mom._judge.cells import learn_cells
+from dask_mom._judge.residuals import cells_beside
 from dask_mom._schema.limits import MAX_COLUMNS, MAX_LEVELS
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.sample import Sample
@@ -123,8 +123,7 @@ def _ordinary_cells(sample: Sample) -> np.ndarray:
     """Those that are not suspect, by the judge's own rule."""
     rows: Rows = sample.rows
     if rows.schema.classes is None:
-        gaps = rows.target - np.median(rows.target)
-        cells = learn_cells(sample, (gaps / robust_scale(gaps))[:, None], [])
+        cells = cells_beside(sample, np.ones(len(rows), dtype=bool))
     else:
         cells = learn_cells(sample, np.empty((len(rows), 0)), [rows.target.astype(np.intp)])
     distances = rows.numeric - cells.centre

@@ -63,7 +63,7 @@ class ScannedTable:
         source, layout = session.source, session.source.layout
         self._session, self.source = session, source
         self.after_fit: list[Callable[[ScannedTable], None]] = []  # run if the context ends well
-        self._reads = 1
+        self.n_reads = 1.0  # of the source
         sampling = Sampling(np.zeros(len(layout.numeric)), source.n_rows or 0)
         self._plain = Surveyor(layout, sampling, seed, missing == "keep", keys)
         surveyor = replace(self._plain, observer=observer, sieve=sieve)
@@ -77,7 +77,7 @@ class ScannedTable:
                 survey = unkept.read(again.visit, again.combine, "scan")[2]
             survey = check_rows(survey, layout, missing, keys)
             drawn = sampling.thin(survey.drawn, survey.tally)
-            self._reads += 1
+            self.n_reads += 1
         self.schema, self.sample = learn(
             survey, drawn, sampling, layout, fit_intercept, class_weight, schema, designer
         )
@@ -94,7 +94,7 @@ class ScannedTable:
 
     @property
     def n_passes(self) -> float:
-        return self._reads + sum(k.n_passes * k.counts.sum() for k in self._kept) / self.n_rows
+        return self.n_reads + sum(k.n_passes * k.counts.sum() for k in self._kept) / self.n_rows
 
     @property
     def rest(self) -> Data:
@@ -115,5 +115,5 @@ class ScannedTable:
             self._kept.append(
                 KeptChunks(session, self.schema, self._pieces, groups, bundles, select)
             )
-            self._reads, self._has_all = self._reads + 1, True
+            self.n_reads, self._has_all = self.n_reads + 1, True
         return self._kept[-1].reduce(function, combine, chunks=chunks, stage=stage)

@@ -83,8 +83,9 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         source = self._source(X, y, sample_weight, features, offset, settings)
         scan = partial(self._scan, seed=settings.seed)
         # A design's knots and fillings come from the whole table, so no pilot can build its terms.
-        pilot = None if self._designer() else fit_pilot(source, settings, scan)
+        pilot, n_passes = (None, 0.0) if self._designer() else fit_pilot(source, settings, scan)
         with scan(source, sieve=pilot and pilot.sieve) as table:
+            table.n_reads += n_passes
             return self._fit_table(table, settings, pilot)
 
     def _settings(self) -> Settings:
@@ -136,7 +137,6 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         fit, judge, alpha = fit_table(table, table.sample, settings, sifted=sifted)
         notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
         self._describe(table)
-        self.n_passes_ = round(float(table.n_passes + (pilot.n_passes if pilot else 0)), 2)
         self._adopt(fit, settings, alpha)
         self._adopt_judge(table.sample, judge, settings)
         notes += describe_far_values(table.sample, judge) if settings.refine else []

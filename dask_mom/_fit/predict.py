@@ -58,17 +58,14 @@ def count_new_levels(chunk: Chunk, schema: Schema) -> Counter[str]:
     """Per coded feature, the rows whose level the fit never saw."""
     counts: Counter[str] = Counter()
     for name, column, levels in zip(schema.layout.coded, chunk.coded, schema.levels, strict=True):
-        counts[name] = int(column.recode(dict.fromkeys(levels, 0), 1) @ (column.codes >= 0))
+        counts[name] = int(column.is_new(levels).sum())
     return +counts
 
 
 def warn_of_new_levels(chunk: Chunk, schema: Schema) -> None:
     for name, column, levels in zip(schema.layout.coded, chunk.coded, schema.levels, strict=True):
-        unknown = set(column.labels).difference(levels)
-        if not unknown:
-            continue
-        used = (column.labels[code] for code in np.unique(column.codes) if code >= 0)
-        if new := sorted(unknown.intersection(used), key=str):
+        codes = np.unique(column.codes[column.is_new(levels)])
+        if new := sorted((column.labels[code] for code in codes), key=str):
             shown = ", ".join(map(repr, new[:_NAMED_LEVELS])) + ", …" * (len(new) > _NAMED_LEVELS)
             warn_user(
                 f"Column {name!r} has levels that the fit never saw ({shown}); they count as its "

@@ -44,11 +44,9 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
         objective = problem.on_table(plan.weighting, plan.ridge)
         tol = TOLERANCE if problem.tol is None else problem.tol
         early = problem.sifted and problem.sifted.minimise(objective, sample, found.theta, tol)
-        if early and early.converged:
-            found = early
-        else:
-            start = early.theta if early else _steadied(problem, plan)
-            found = minimise(objective, start, tol, problem.max_iter or MAX_PASSES)
+        found = early or minimise(
+            objective, _steadied(problem, plan), tol, problem.max_iter or MAX_PASSES
+        )
         history, n_set_aside = history + found.history, found.n_set_aside
     estimand = "bulk" if plan.weighting.bulk else problem.family.estimand
     return Fit(

@@ -7,6 +7,7 @@ nothing else. The table's own judge must agree that they are good, and it judges
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Sieve:
         rows = encode(chunk, schema)
         plain = np.logical_and(*(self.judge.nearness(rows) <= self.bounds))
         for column, levels in zip(chunk.coded, schema.levels, strict=True):
-            plain &= column.recode(dict.fromkeys(levels, 1), 0) == 1
+            plain &= ~column.is_new(levels)
         return rows, plain
 
     def sift(self, chunk: Chunk) -> tuple[np.ndarray, Sums]:
@@ -67,7 +68,6 @@ class Sieve:
 class Pilot:
     sieve: Sieve
     sampled: Chunk  # all that its judge has learnt from
-    n_passes: float  # in fractions of the whole table
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Sifted:
         self, objective: Objective, sample: Sample, theta: np.ndarray, tol: float
     ) -> Minimum | None:
         """The minimum of `objective`, with no pass over all rows. None where the sums are of no
-        use; not converged where they leave an error of over `tol` standard errors."""
+        use, or leave an error of over `tol` standard errors."""
         weighting, sieve, schema = objective.weighting, self.pilot.sieve, sample.rows.schema
         assert isinstance(weighting, Weighting)
         assert sample.raw is not None
@@ -103,10 +103,10 @@ class Sifted:
         penalties = objective.penalty, objective.ridge
         completed = _Completed(rest, objective.sample, weighting, *penalties, plain=model)
         found = minimise(completed, theta, tol, _MAX_STEPS, measured=True)
-        if not found.converged:
+        if not (found.converged and model.error(found.theta) <= tol):
             return None
         history = [record | {"stage": "sifted"} for record in found.history]
-        return found._replace(converged=model.error(found.theta) <= tol, history=history)
+        return found._replace(history=history)
 
 
 def _translates(old: Schema, new: Schema) -> bool:
@@ -129,7 +129,6 @@ class _PlainRows:
         self.error_sums = Sums._make(
             scale * np.subtract(*pair) for pair in zip(summed, estimate, strict=True)
         )
-        self.gram = scale * summed.hessian
 
     def __call__(self, theta: np.ndarray) -> Sums:
         known, change = self.error_sums, self.change
@@ -140,21 +139,25 @@ class _PlainRows:
         return add(moved, self._sums(theta, self.rows))
 
     def error(self, theta: np.ndarray) -> float:
-        """What the sample's chance adds to the fit through the terms past the second order, in
-        standard errors, as a root mean square."""
-        family, rows, before = self.sieve.family, self.rows, self.before
-        old, new = before.predict(self.sieve.theta), rows.predict(theta)
-        a, b, c = (family.gradient(rows.target, eta) for eta in (old, (old + new) / 2, new))
-        variance = before.gram(rows.weigh(2 * (a - 2 * b + c)) ** 2)
-        dispersion = Terms.of(self._evenly, theta, rows).dispersion
-        squares = np.vdot(pseudo_inverse(self.gram), variance) / max(dispersion, 1e-300)
-        return float(np.sqrt(max(squares, 0.0) / len(theta)))
-
-    def _evenly(self, rows: Rows) -> tuple[Family, np.ndarray]:
-        return evenly(self.sieve.family, rows)
+        old, new = self.before.predict(self.sieve.theta), self.rows.predict(theta)
+        return chance_error(self.sieve.family, self.rows, old, new)
 
     def _sums(self, theta: np.ndarray, rows: Rows) -> Sums:
-        return sums(self._evenly, theta, True, rows)
+        return sums(partial(evenly, self.sieve.family), theta, True, rows)
+
+
+@np.errstate(all="ignore")
+def chance_error(family: Family, rows: Rows, old: np.ndarray, new: np.ndarray) -> float:
+    """The error of a fit that predicts `new`, if the table's sums were taken at `old` and sampled
+    `rows` stand in for all terms past the second order. In standard errors, as a root mean square.
+    """
+    a, b, c = (family.gradient(rows.target, eta) for eta in (old, (old + new) / 2, new))
+    terms = Terms(rows, family, rows.weigh(np.ones(len(rows))), new, np.ones(len(rows), bool))
+    variance, hessian = rows.gram(rows.weigh(2 * (a - 2 * b + c)) ** 2), terms.step_hessian()
+    if not np.isfinite(variance + hessian).all():
+        return np.inf
+    squares = np.vdot(pseudo_inverse(hessian), variance) / max(terms.dispersion, 1e-300)
+    return float(np.sqrt(max(squares, 0.0) / len(hessian)))
 
 
 @dataclass(frozen=True)

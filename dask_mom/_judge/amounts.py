@@ -9,7 +9,14 @@ import numpy as np
 from dask_mom._errors import DataError
 from dask_mom._families import Family
 from dask_mom._judge.judge import Doubt, Judge, with_codes, without_luck
-from dask_mom._judge.residuals import Residuals, cells_beside, fit_residuals, least_scale, span_of
+from dask_mom._judge.residuals import (
+    Residuals,
+    cells_beside,
+    fit_residuals,
+    least_scale,
+    outside,
+    span_of,
+)
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.sample import Sample
 
@@ -94,7 +101,7 @@ def judge_amounts(sample: Sample, family: Family, seed: int, handed: list[np.nda
     target = Amounts(judge.target, bool(family.is_valid(np.zeros(1))[0]), float(share), offsets)
     rows = rows.take(positive)
     judge = without_luck(replace(judge, target=target), rows)
-    return with_codes(judge, rows.take((logs < span[0]) | (logs > span[1])))
+    return with_codes(judge, rows.take(outside(logs, span)))
 
 
 def _logged(rows: Rows, otherwise: np.ndarray, share: float, span: tuple[float, float]) -> Rows:

@@ -35,7 +35,8 @@ class Cells:
     def reach(self, x: Matrix, distances: np.ndarray) -> np.ndarray:
         """Each row's largest distance from the centre, as a multiple of `distances`."""
         if is_dense(x):
-            return kernels.reach(strided(x), *self.box(distances))
+            zero = np.zeros(len(self.centre))  # a sweep waits on memory, so the product is free
+            return kernels.product_and_reach(strided(x), zero, zero, self.box(distances))[1]
         return self.worst(x, distances)[0]
 
     def worst(self, x: Matrix, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

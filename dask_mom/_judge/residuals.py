@@ -68,7 +68,7 @@ class Residuals:
         """Above 1 for a target beyond the span, unless `eta` goes half of the way to it or the row
         is of a group that noisy. A far row's wide scale excuses no such target. Elsewhere 0."""
         out = np.zeros(len(rows))
-        far = np.flatnonzero((rows.target < self.span[0]) | (rows.target > self.span[1]))
+        far = np.flatnonzero(outside(rows.target, self.span))
         if len(far):
             y, noise = rows.target[far], self.spread.named(rows.schema).at(rows, eta)[far]
             allowed = np.maximum(np.abs(y - self.middle) / 2, GAUSSIAN_LIMIT * noise)
@@ -79,7 +79,7 @@ class Residuals:
     def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         y, room = rows.target, 0.999 * min(self.limits) * self.spread.least(rows)
         low = y - room
-        low[(y < self.span[0]) | (y > self.span[1])] = np.nan
+        low[outside(y, self.span)] = np.nan
         return low, y + room
 
     def is_unusual(self, score: np.ndarray) -> np.ndarray:
@@ -108,11 +108,11 @@ def judge_numbers(sample: Sample, family: Family, seed: int, handed: list[np.nda
     tie = _tie(y[: sample.n_uniform][~suspect[: sample.n_uniform]], y[~suspect])
     used = _most(~wrong & (y != tie))
     span = span_of(y[used], expansion)
-    floor = least_scale(y[_most(used & ~suspect & (span[0] <= y) & (y <= span[1]))], tie)
+    floor = least_scale(y[_most(used & ~suspect & ~outside(y, span))], tie)
     judge = fit_residuals(rows.take(used), cells, span, floor, expansion, seed, handed)
     assert isinstance(judge.target, Residuals)
     judge = without_luck(replace(judge, target=replace(judge.target, tie=tie)), rows)
-    return with_codes(judge, rows.take((y < span[0]) | (y > span[1])))
+    return with_codes(judge, rows.take(outside(y, span)))
 
 
 def cells_beside(sample: Sample, telling: np.ndarray) -> Cells:
@@ -135,7 +135,7 @@ def fit_residuals(
     wrong = cells.reach(rows.raw.numeric, cells.limit) > 1
     some = rows.take(_most(~wrong)) if wrong.any() else rows
     y = some.target
-    suspect = (cells.reach(some.raw.numeric, cells.edge) > 1) | (y < span[0]) | (y > span[1])
+    suspect = (cells.reach(some.raw.numeric, cells.edge) > 1) | outside(y, span)
     suspect &= suspect.mean() < 0.9
     theta, eta, scale, fitted = fit_reference(some, suspect, floor, seed, handed)
     known = cells.spread * np.sqrt(_centred_squares(some.raw, fitted) + 1)
@@ -152,6 +152,10 @@ def fit_residuals(
 def _most(rows: np.ndarray) -> np.ndarray:
     """This mask, unless it leaves too few rows to learn from."""
     return rows if rows.sum() >= 3 else np.ones_like(rows)
+
+
+def outside(y: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+    return (y < span[0]) | (y > span[1])
 
 
 def span_of(y: np.ndarray, expansion: float) -> tuple[float, float]:

@@ -32,7 +32,17 @@ def add_product(
                 total += (row[j] - shift[j]) * coef[j]
             out[i] += total
     else:
-        for j in range(x.p):
+        whole, totals = x.p - x.p % STREAMS, np.zeros(len(out))  # only a new array vectorises
+        for j in range(0, whole, STREAMS):
+            for i in range(len(out)):
+                total = totals[i]
+                for k in range(STREAMS):
+                    at = np.uint64(j + k)
+                    value = x.flat[np.uint64((j + k) * x.stride + start + i)]
+                    total += (value - shift[at]) * coef[at]
+                totals[i] = total
+        out += totals
+        for j in range(whole, x.p):
             column = x.flat[j * x.stride + start :]
             centre, slope = shift[j], coef[j]
             for i in range(len(out)):

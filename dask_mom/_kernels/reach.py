@@ -9,30 +9,6 @@ _SECOND = COLUMN_TILE + 8  # no power of two, or the two halves would collide in
 
 
 @kernel
-def tile_reach(
-    x: Strided, start: int, centre: np.ndarray, down: np.ndarray, up: np.ndarray, out: np.ndarray
-) -> None:
-    """Set `out` to the reach of the rows from `start` on: 1 on a side of the box, more outside.
-
-    `down` and `up` are the reciprocals of the distances to the sides, so 0 leaves a side open.
-    """
-    if x.by_row:
-        # Floats without a sign order as their bits do, and only the integer maximum vectorises.
-        bits = out.view(np.int64)
-        for i in range(len(out)):
-            base, most = np.uint64((start + i) * x.stride), np.int64(0)
-            for j in range(x.p):
-                far = np.float64(
-                    abs(_side(x.flat[base + np.uint64(j)] - centre[j], down[j], up[j]))
-                )
-                most = max(most, far.view(np.int64))
-            bits[i] = most
-    else:
-        both = _by_column(x, start, len(out), centre, np.zeros(x.p), centre, down, up)
-        out[:] = both[_SECOND : _SECOND + len(out)]
-
-
-@kernel
 def _side(gap: float, down: float, up: float) -> float:
     above, below = gap * up, -gap * down
     return above if above > below else below
@@ -48,9 +24,13 @@ def add_product_and_reach(
     out: np.ndarray,
     reach: np.ndarray,
 ) -> None:
-    """`add_product` and `tile_reach`, for the price of one of them."""
+    """`add_product`, and for nothing the rows' `reach`: 1 on a side of the box, more outside.
+
+    The box holds the centre, then the reciprocals of the distances to the sides below and above it.
+    """
     centre, down, up = box
     if x.by_row:
+        # Floats without a sign order as their bits do, and only the integer maximum vectorises.
         bits = reach.view(np.int64)
         for i in range(len(out)):
             base, total, most = np.uint64((start + i) * x.stride), 0.0, np.int64(0)
@@ -97,15 +77,6 @@ def _by_column(
             out[i] += (column[i] - shift[j]) * coef[j]
             far = _side(column[i] - centre[j], down[j], up[j])
             out[i + _SECOND] = far if far > out[i + _SECOND] else out[i + _SECOND]
-    return out
-
-
-@kernel
-def reach(x: Strided, centre: np.ndarray, down: np.ndarray, up: np.ndarray) -> np.ndarray:
-    out = np.empty(x.n)
-    tile = tile_rows(x)
-    for start in range(0, x.n, tile):
-        tile_reach(x, start, centre, down, up, out[start : start + tile])
     return out
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +49,10 @@ class Coded:
 
     def __getitem__(self, rows: Any) -> Coded:
         return Coded(self.codes[rows], self.labels)
+
+    def is_new(self, known: Iterable[Label]) -> np.ndarray:
+        """Where a row has a label, and it is none of the `known` ones."""
+        return (self.recode(dict.fromkeys(known, 0), 1) == 1) & (self.codes >= 0)
 
     def recode(self, numbers: dict[Label, int], unknown: int) -> np.ndarray:
         """Each row's entry in `numbers`; `unknown` for any other label, and for a missing one."""

@@ -63,11 +63,3 @@ def column_names(schema: Schema) -> tuple[str, ...]:
     while target in layout.features:
         target += "_"
     return (*layout.numeric, *layout.coded, target)
-
-
-def new_levels(chunk: Chunk, schema: Schema) -> list[np.ndarray]:
-    """Per coded feature, a mask over the chunk's labels of those that the fit never saw."""
-    return [
-        np.array([label not in slots and label != levels[0] for label in column.labels], dtype=bool)
-        for column, slots, levels in zip(chunk.coded, schema.slots, schema.levels, strict=True)
-    ]

@@ -88,8 +88,8 @@ class LinearJudge:
         )
         if schema.classes is None:
             expected = self.family.mean(rows.predict(self.theta))
-        for feature, new in enumerate(codes.new_levels(chunk, schema)):
-            blamed = np.append(new, False)[chunk.coded[feature].codes]
+        for feature, levels in enumerate(schema.levels):
+            blamed = chunk.coded[feature].is_new(levels)
             column[blamed], expected[blamed] = schema.n_numeric + feature, np.nan
         if not schema.n_numeric:
             return column, expected

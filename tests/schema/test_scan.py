@@ -1,3 +1,5 @@
+from functools import reduce
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -9,8 +11,10 @@ from scipy import sparse
 from dask_mom import DataError
 from dask_mom._engine.scanned import scanned
 from dask_mom._io.open import open_source
-from dask_mom._schema.draw import MAX_ROWS
+from dask_mom._schema.chunk import Chunk, Coded, Layout
+from dask_mom._schema.draw import MAX_ROWS, Sampling
 from dask_mom._schema.limits import MAX_CLASSES, MAX_LEVELS
+from dask_mom._schema.survey import Surveyor
 
 N = 300_000
 
@@ -41,6 +45,22 @@ def test_the_sample_is_bounded_uniform_and_holds_the_rare_rows(frame):
     np.testing.assert_allclose(estimate[1:], [12, (frame.town == "a").sum(), 10, N], rtol=0.03)
     np.testing.assert_allclose([schema.centre[0], schema.spread[0]], [50, 4], rtol=0.06)
     assert schema.indicator.tolist() == [False, True]
+
+
+def test_a_task_s_earlier_counts_thin_its_draws_and_leave_the_sample_as_it_is():
+    rng, layout = np.random.default_rng(0), Layout(("x", "zip"), coded=("zip",))
+    labels = tuple(map(str, range(500)))
+    chunks = [
+        Chunk(rng.normal(size=(30_000, 1)), (Coded(rng.integers(500, size=30_000), labels),))
+        for _ in range(9)
+    ]
+    surveyor = Surveyor(layout, Sampling(np.zeros(1), 10**6), seed=0)
+    before = reduce(surveyor.combine, (surveyor.measure(chunks[i], (i, 0)) for i in range(8)))
+    blind, told = (surveyor.visit(chunks[8], (8, 0), known)[1] for known in ([], [before]))
+    assert len(told.drawn[0]) < len(blind.drawn[0]) / 5
+    whole = (surveyor.combine(before, last) for last in (blind, told))
+    samples = (surveyor.sampling.thin(each.drawn, each.tally).keys for each in whole)
+    np.testing.assert_array_equal(*samples)
 
 
 def test_a_rare_class_in_the_last_chunk_is_sampled_whole(frame):
