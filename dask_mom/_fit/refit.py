@@ -40,8 +40,14 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
     sample, found = problem.sample, plan.minimum
     n_set_aside = int(np.sum(plan.weighting(sample.rows)[1] == 0))
     history = [{"stage": "sample", "steps": len(found.history), "n_set_aside": n_set_aside}]
-    if not sample.complete:
-        objective = problem.on_table(plan.weighting, plan.ridge)
+    sharper = [replace(plan.weighting, family=each) for each in plan.weighting.family.sharpened()]
+    if sample.complete:
+        for weighting in sharper:
+            finer = _solve(problem, problem.on_sample(weighting, plan.ridge), found.theta)
+            found = finer if finer.converged and found.converged else found
+    else:
+        objective = problem.on_table([plan.weighting, *sharper][-1], plan.ridge)
+        objective = replace(objective, curved=plan.weighting if sharper else None)
         tol = TOLERANCE if problem.tol is None else problem.tol
         early = problem.sifted and problem.sifted.minimise(objective, sample, found.theta, tol)
         found = early or minimise(

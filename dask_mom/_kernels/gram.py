@@ -51,9 +51,9 @@ def weighted_squares(x: Strided, shift: np.ndarray, w: np.ndarray) -> np.ndarray
     """``w @ (x - shift) ** 2``, over the rows whose weight is not 0."""
     out = np.zeros(x.p)
     if x.by_row:
-        for i in np.flatnonzero(w):
+        for i in range(x.n):
             row = x.flat[i * x.stride :]
-            for j in range(x.p):
+            for j in range(x.p if w[i] else 0):
                 out[j] += w[i] * (row[j] - shift[j]) ** 2
     else:
         for j in range(x.p):

@@ -37,8 +37,10 @@ def minimise(
     if not (here.weight and np.isfinite(here.value)):
         return Minimum(theta, not here.weight, here.n_set_aside, [])
     penalty = objective.summed_penalty(here.weight)
-    terms = Terms.of(objective.weighting, theta, objective.sample)
+    terms = Terms.of(objective.curved or objective.weighting, theta, objective.sample)
     hessian = Matrix(here.hessian) if measured else model_hessian(terms, penalty, here.hessian)
+    if objective.curved:  # near a kink, a short step does not show that little is left
+        hessian.least_rate = max(hessian.least_rate, 0.5)
     history: list[dict[str, Any]] = []
     last, length, first, dispersion = np.inf, 1.0, here.value or 1.0, terms.dispersion
 
@@ -70,6 +72,7 @@ def minimise(
         measure = hessian.measurable and (
             measured or raked or length < 1.0 or (last < np.inf and rate > _SLOW)
         )
+        measure &= objective.curved is None
         there = objective.evaluate(trial, measure)
         gain = cost(theta, here) - cost(trial, there)
         if gain >= _SUFFICIENT * length * promise:
