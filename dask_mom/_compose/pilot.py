@@ -38,7 +38,9 @@ def fit_pilot(
 ) -> tuple[Pilot | None, float]:
     """None where one read would not serve; and the passes that it took, in parts of the table."""
     family = settings.family
-    classical = family.convex and family.smooth and settings.estimand != "bulk"
+    classical = (
+        family.convex and family.stages(1.0, 1.0) == [family] and settings.estimand != "bulk"
+    )
     plain = classical and settings.rounds is None and settings.alpha is not None
     if not plain or (parts := _spread_parts(source)) is None:
         return None, 0.0

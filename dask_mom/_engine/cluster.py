@@ -52,7 +52,7 @@ class Cluster:
         *kept, result = self.client.compute(
             [*keep, tree], optimize_graph=False, retries=setting("read-retries")
         )
-        self._held += [*kept, result]
+        self._held += kept
         self._wait([*kept, result], stage)
         return kept, result.result()
 

@@ -62,7 +62,7 @@ class Session:
         emit(stage)
         if not parts:
             return [], [], None
-        job = FirstRead(visit, combine, self.cache, self._quota(), self.retries)
+        job = FirstRead(visit, combine, len(parts), self.cache, self._quota(), self.retries)
         if self.source.in_memory and len(parts) == 1:
             bundle, tree = job.run({0: parts[0]})
             return [[0]], [bundle], tree.result()

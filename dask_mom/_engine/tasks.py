@@ -68,15 +68,16 @@ class FirstRead:
         self,
         visit: Visit,
         combine: Callable[[Any, Any], Any],
+        n_parts: int,
         cache: Cache,
         quota: float,
         retries: int,
     ) -> None:
-        self.visit, self.combine = visit, combine
+        self.visit, self.combine, self.n_parts = visit, combine, n_parts
         self.cache, self.quota, self.retries = cache, quota, retries
 
     def run(self, readers: dict[int, Reader], remade: bool = True) -> tuple[Bundle, Tree]:
-        tree, parts = Tree(self.combine), []
+        tree, parts = Tree(self.combine, self.n_parts), []
         with single_threaded_blas():
             for part, reader in readers.items():
                 held, value = _retrying(partial(self._read, part, reader, tree), self.retries)

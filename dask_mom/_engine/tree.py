@@ -11,20 +11,25 @@ class Tree:
     """Values at numbered leaves, combined along the binary tree over the numbers.
 
     Two nodes combine as soon as both are present, whichever task computed them. Rounding is so the
-    same for every grouping, and a run of n leaves is held in about log n values.
+    same for every grouping, and a run of n leaves is held in about log n values. Given
+    `n_leaves`, the last node waits for no sibling, so the whole tree ends as one value.
     """
 
-    def __init__(self, combine: Callable[[Any, Any], Any]) -> None:
-        self.combine = combine
+    def __init__(self, combine: Callable[[Any, Any], Any], n_leaves: int | None = None) -> None:
+        self.combine, self.n_leaves = combine, n_leaves
         self.nodes: dict[tuple[int, int], Any] = {}
         self.missed: list[int] = []  # parts that a task could not read by itself
 
     def add(self, number: int, value: Any, height: int = 0) -> None:
-        while (height, number ^ 1) in self.nodes:
-            sibling = self.nodes.pop((height, number ^ 1))
+        while (height, number ^ 1) in self.nodes or self._is_last(number, height):
+            sibling = self.nodes.pop((height, number ^ 1), None)
             value = self.join(sibling, value) if number & 1 else self.join(value, sibling)
             height, number = height + 1, number >> 1
         self.nodes[height, number] = value
+
+    def _is_last(self, number: int, height: int) -> bool:
+        """Whether the node is below the root, and its sibling would start past the last leaf."""
+        return self.n_leaves is not None and number > 0 and (number ^ 1) << height >= self.n_leaves
 
     def join(self, left: Any, right: Any) -> Any:
         """`combine`, with None standing for no rows."""
@@ -38,7 +43,7 @@ class Tree:
 
 
 def merge(*trees: Tree) -> Tree:
-    merged = Tree(trees[0].combine)
+    merged = Tree(trees[0].combine, trees[0].n_leaves)
     for tree in trees:
         merged.missed += tree.missed
         for (height, number), value in tree.nodes.items():

@@ -6,8 +6,10 @@ nothing else. The table's own judge must agree that they are good, and it judges
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -126,9 +128,8 @@ class _PlainRows:
         self.change = change_of_basis(before.schema, rows.schema)
         scale = rows.schema.weight_scale / before.schema.weight_scale
         estimate = self._sums(sieve.theta, before)
-        self.error_sums = Sums._make(
-            scale * np.subtract(*pair) for pair in zip(summed, estimate, strict=True)
-        )
+        pairs: Iterable[tuple[Any, Any]] = zip(summed, estimate, strict=True)
+        self.error_sums = Sums._make(scale * (exact - rough) for exact, rough in pairs)
 
     def __call__(self, theta: np.ndarray) -> Sums:
         known, change = self.error_sums, self.change

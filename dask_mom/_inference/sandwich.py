@@ -101,19 +101,23 @@ def errors_from_sample(sample: Sample, fit: Fit, penalised: bool) -> Errors:
     return replace(errors_from(sums, schema), weighted=sample.rows.weights is not None)
 
 
+@np.errstate(all="ignore")  # a row that was set aside may overflow
 def sandwich(
     rows: Rows, weighting: Weighting, theta: np.ndarray, expansion: np.ndarray | None = None
 ) -> Sandwich:
-    terms = Terms.of(weighting, theta, rows)
     counts = np.ones(len(rows)) if expansion is None else expansion
-    times, scores = counts[terms.kept], terms.gradient
     if theta.ndim > 1:
-        bread, meat = terms.hessian(times), terms.rows.outer_gram(scores * np.sqrt(times)[:, None])
-    else:
-        curvature = terms.family.hessian(terms.rows.target, terms.eta) * terms.weights
-        gram = terms.rows.sparse_gram if theta.size > MAX_HESSIAN else terms.rows.gram
-        bread, meat = gram(curvature * times), gram(scores**2 * times)
-    return Sandwich(bread, meat, float(times.sum()), float(counts.sum()))
+        terms = Terms.of(weighting, theta, rows)
+        kept, times = terms.kept, counts[terms.kept]
+        bread = terms.hessian(times)
+        meat = terms.rows.outer_gram(terms.gradient * np.sqrt(times)[:, None])
+    else:  # with no copy of the kept rows, which a small worker has no room for
+        family, weights = weighting(rows)
+        weights, y, eta = rows.weigh(weights), rows.target, rows.predict(theta)
+        kept, gram = weights > 0, rows.sparse_gram if theta.size > MAX_HESSIAN else rows.gram
+        bread = gram(np.where(kept, counts * weights * family.hessian(y, eta), 0.0))
+        meat = gram(np.where(kept, counts * (weights * family.gradient(y, eta)) ** 2, 0.0))
+    return Sandwich(bread, meat, float(counts[kept].sum()), float(counts.sum()))
 
 
 def errors_from(sums: Sandwich, schema: Schema) -> Errors:

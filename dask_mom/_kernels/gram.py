@@ -32,8 +32,8 @@ def fill_tile(
 def add_level_products(
     tile: Strided, slots: np.ndarray, roots: np.ndarray, out: np.ndarray
 ) -> None:
-    """Add each level's products with the columns of `tile`, and with the levels up to itself, to
-    the lower triangle of `out`. `slots` has a line for each row."""
+    """Add each level's products with the columns of `tile`, and with the earlier levels that `out`
+    has columns for, to its line there. `slots` has a line for each row."""
     down, across = (tile.stride, 1) if tile.by_row else (1, tile.stride)
     for i in range(tile.n):
         for a, slot in enumerate(slots[i]):
@@ -42,7 +42,7 @@ def add_level_products(
             for j in range(tile.p):
                 out[slot, j] += roots[i] * tile.flat[i * down + j * across]
             for other in slots[i, : a + 1]:
-                if other >= 0:
+                if 0 <= other < out.shape[1]:
                     out[slot, other] += roots[i] ** 2
 
 

@@ -183,10 +183,27 @@ class Rows:
             blocks = np.einsum("kij,kl->ikjl", grams, np.eye(len(grams)))
             return blocks.reshape(self.schema.width * len(grams), -1)
         w = np.ones(len(self)) if w is None else w
+        out, p = self._products(w, self.schema.width), self.schema.n_numeric
+        out[-1, p:] = self.schema.one * np.r_[np.diag(out)[p:-1], w.sum()]
+        return np.tril(out) + np.tril(out, -1).T
+
+    def sparse_gram(self, w: np.ndarray) -> Any:
+        """`gram` as a SciPy matrix, in which a level term's own block is a diagonal."""
+        from scipy import sparse
+
+        p, ones = self.schema.n_numeric, np.full((len(self), 1), self.schema.one)
+        own, across = map(sparse.csr_array, np.split(self._products(w, p), [p]))
+        rest = sparse.hstack([self.indicators(), sparse.csr_array(ones)], format="csr")
+        blocks = [[own, across.T], [across, rest.T @ rest.multiply(w[:, None])]]
+        return sparse.block_array(blocks, format="csr")
+
+    def _products(self, w: np.ndarray, n_columns: int) -> np.ndarray:
+        """`gram`'s numeric columns; with room for all, also the lower triangle of the levels."""
         if (w < 0).any():
-            return self.gram(np.maximum(w, 0)) - self.gram(np.maximum(-w, 0))
+            up, down = (self._products(np.maximum(v, 0), n_columns) for v in (w, -w))
+            return up - down
         schema, p, roots = self.schema, self.schema.n_numeric, np.sqrt(w, dtype=np.float64)
-        out, step = np.zeros((schema.width, schema.width)), max(256, _TILE_VALUES // 2 // (p + 1))
+        out, step = np.zeros((schema.width, n_columns)), max(256, _TILE_VALUES // 2 // (p + 1))
         flat, slots = np.empty(min(step, len(self)) * p), np.ascontiguousarray(self.slots.T)
         scaling = np.array([schema.shift, 1 / schema.spread])
         whole = strided(self.numeric) if is_dense(self.numeric) else None
@@ -196,24 +213,10 @@ class Rows:
             fill_tile(x, start if whole else 0, scaling, roots[span], flat)
             tile = flat[: count * p].reshape((count, p), order="C" if x.by_row else "F")
             out[:p, :p] += tile.T @ tile  # BLAS halves the work for this symmetric form
-            out[-1, :p] += roots[span] @ tile
+            out[-1, :p] += schema.one * roots[span] @ tile
             if len(self.slots):
                 add_level_products(strided(tile), slots[span], roots[span], out)
-        out[-1, p:] = np.r_[np.diag(out)[p:-1], w.sum()]
-        out[-1] *= schema.one
-        return np.tril(out) + np.tril(out, -1).T
-
-    def sparse_gram(self, w: np.ndarray) -> Any:
-        """`gram` as a SciPy matrix, in which a level term's own block is a diagonal."""
-        from scipy import sparse
-
-        numbers, levels = self.without_levels(), self.indicators()
-        weighted = sparse.csr_array(levels.multiply(w[:, None]))
-        across: Any = sum(weighted[span].T @ numbers.take(span).dense() for span in numbers.spans())
-        blocks = [[sparse.coo_array(numbers.gram(w)), across.T], [across, levels.T @ weighted]]
-        order = np.r_[: self.schema.n_numeric, numbers.schema.width : self.schema.width]
-        order = np.append(order, self.schema.n_numeric)
-        return sparse.block_array(blocks, format="csr")[order][:, order]
+        return out
 
     def squares(self, w: np.ndarray) -> np.ndarray:
         """The diagonal of `gram`."""

@@ -39,6 +39,7 @@ def test_products_match_the_explicit_design(form, outputs):
     np.testing.assert_allclose(rows.dot(theta), design @ theta, atol=1e-12)
     np.testing.assert_allclose(rows.tdot(v), design.T @ v, atol=1e-9)
     np.testing.assert_allclose(rows.gram(w), (design.T * w) @ design, atol=1e-9)
+    np.testing.assert_allclose(rows.sparse_gram(w).toarray(), rows.gram(w), atol=1e-9)
     np.testing.assert_allclose(rows.squares(w), w @ design**2, atol=1e-9)
     slopes, intercept = SCHEMA.to_user(theta)
     in_user_order = np.c_[x[:, 0], design[:, 3:5], x[:, 1:]]
