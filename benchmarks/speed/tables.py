@@ -92,5 +92,8 @@ def _read_zarr(path: Path, parts: list[int]) -> None:
 
 
 def _read_parquet(path: Path, parts: list[int]) -> None:
+    """A column at a time, which is quicker than a whole file."""
     for part in parts:
-        pq.ParquetFile(path / f"{part:05}.parquet").read(use_threads=False)
+        file = pq.ParquetFile(path / f"{part:05}.parquet", pre_buffer=False)
+        for name in file.schema_arrow.names:
+            file.read([name], use_threads=False)

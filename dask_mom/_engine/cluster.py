@@ -54,7 +54,7 @@ class Cluster:
         )
         self._held += kept
         self._wait([*kept, result], stage)
-        return kept, result.result()
+        return kept, self._gather([result])
 
     def gather_up(self, bundles: Sequence[Any]) -> list[list[int]]:
         """One task per thread, over the bundles that its worker holds."""
@@ -78,8 +78,18 @@ class Cluster:
         name = self._name("pass")
         tasks = self.client.map(function, bundles, key=[(name, i) for i in range(len(bundles))])
         trees = gathered(tasks, self._merged, _FAN_IN, _FAN_IN)
-        self._wait(trees if trees is tasks else [*tasks, *trees], stage)
-        return merge(*self.client.gather(trees))
+        futures = trees if trees is tasks else [*tasks, *trees]
+        self._wait(futures, stage)
+        return self._gather(trees, futures)
+
+    def _gather(self, trees: list[Future], spent: Sequence[Future] = ()) -> Tree:
+        """Frees the workers' copies at once: a wait that timed out leaves its futures in a
+        reference cycle."""
+        try:
+            return merge(*self.client.gather(trees))
+        finally:
+            for future in (*trees, *spent):
+                future.release()
 
     def _merged(self, *trees: Future) -> Future:
         return self.client.submit(merge, *trees, key=self._name("merge"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Errors:
 class Sandwich(NamedTuple):
     """Sums over rows; over ``theta.ravel()`` where there are several classes.
 
-    The matrices are sparse where they would be too large otherwise.
+    Where the matrices would be too large, they are sparse, and hold only the lower triangle.
     """
 
     bread: Any
@@ -114,10 +115,26 @@ def sandwich(
     else:  # with no copy of the kept rows, which a small worker has no room for
         family, weights = weighting(rows)
         weights, y, eta = rows.weigh(weights), rows.target, rows.predict(theta)
-        kept, gram = weights > 0, rows.sparse_gram if theta.size > MAX_HESSIAN else rows.gram
+        kept, gram = weights > 0, partial(_gram, rows)
         bread = gram(np.where(kept, counts * weights * family.hessian(y, eta), 0.0))
         meat = gram(np.where(kept, counts * (weights * family.gradient(y, eta)) ** 2, 0.0))
     return Sandwich(bread, meat, float(counts[kept].sum()), float(counts.sum()))
+
+
+def _gram(rows: Rows, w: np.ndarray) -> Any:
+    if rows.schema.width <= MAX_HESSIAN:
+        return rows.gram(w)
+    from scipy import sparse
+
+    return sparse.tril(rows.sparse_gram(w), format="csr")
+
+
+def _whole(gram: Any) -> Any:
+    if isinstance(gram, np.ndarray):
+        return gram
+    from scipy import sparse
+
+    return gram + sparse.tril(gram, -1).T
 
 
 def errors_from(sums: Sandwich, schema: Schema) -> Errors:
@@ -125,7 +142,7 @@ def errors_from(sums: Sandwich, schema: Schema) -> Errors:
     if isinstance(found, Errors):
         return found
     degrees = sums.n_kept - found.n_fitted
-    variances = np.einsum("ij,ij->i", found.matrix @ sums.meat, found.matrix)
+    variances = np.einsum("ij,ij->i", found.matrix @ _whole(sums.meat), found.matrix)
     return found.errors(variances * sums.n_kept / degrees, degrees, schema)
 
 
@@ -137,7 +154,7 @@ def influence(sums: Sandwich, schema: Schema) -> Influence | Errors:
     sizes[sizes == 0] = 1.0
     contrasts = _contrasts(schema) / sizes
     solve = _solve_dense if isinstance(sums.bread, np.ndarray) else _solve_sparse
-    solution, lost, rank = solve(sums.bread * (1 / sizes) * (1 / sizes[:, None]), contrasts)
+    solution, lost, rank = solve(_whole(sums.bread) * (1 / sizes) * (1 / sizes[:, None]), contrasts)
     n_fitted = rank / max(schema.n_outputs - 1, 1)
     if sums.n_kept - n_fitted < 1:
         return Errors(None, why_none="the fit kept no more rows than it has coefficients")

@@ -237,7 +237,7 @@ class Rows:
         from scipy import sparse
 
         p, (row, feature) = self.schema.n_numeric, np.nonzero(self.slots.T >= 0)
-        places = row, self.slots[feature, row] - p
+        places = row.astype(np.int32), self.slots[feature, row] - p
         shape = len(self), self.schema.width - p - 1
         return sparse.csr_array((np.ones(len(row)), places), shape=shape)
 

@@ -1,6 +1,7 @@
 """Workers that die, join, pause or fall silent, and a driver that is killed."""
 
 import asyncio
+import gc
 import os
 import signal
 import subprocess
@@ -15,6 +16,8 @@ import pytest
 from distributed import Client, WorkerPlugin
 
 from dask_mom import ClusterError, MOMRegressor, read_table
+from dask_mom._engine.scanned import scanned
+from dask_mom._io.open import open_source
 from dask_mom._report.run import screen_table
 from tests.helpers import coefficients, linear_data, local_cluster
 
@@ -100,6 +103,24 @@ def test_a_killed_worker_changes_no_screening(client, table, tmp_path):
     assert (tmp_path / "killed").exists()
     assert found[0] == expected[0]
     pd.testing.assert_frame_equal(found[1], expected[1])
+
+
+def test_workers_keep_no_result_of_a_slow_pass(client, table):
+    def slow_count(rows):
+        time.sleep(0.2)
+        return len(rows)
+
+    def results():
+        held = (str(key) for keys in client.has_what().values() for key in keys)
+        return [key for key in held if "mom-pass" in key or "mom-merge" in key]
+
+    gc.disable()  # or a collection would free them in the end
+    try:
+        with scanned(open_source(read_table(table), "y")) as data:
+            assert data.reduce(slow_count) == 60_000
+            soon_empty(results)
+    finally:
+        gc.enable()
 
 
 def test_a_killed_driver_leaves_no_cache(client, table, tmp_path):
