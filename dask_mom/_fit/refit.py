@@ -20,6 +20,7 @@ from dask_mom._optimize.objective import Objective, is_affordable
 
 #: The error that may be left, in standard errors: by passes over a table, and by steps in memory.
 TOLERANCE, _EXACT = 0.05, 1e-5
+_KINKED = 0.02  # for a loss with a kink, whose smoothed Hessian understates that error
 MAX_PASSES, _MAX_STEPS = 300, 3000
 _ROUGH = 0.3  # of the sample's own standard errors
 
@@ -48,7 +49,7 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
     else:
         objective = problem.on_table([plan.weighting, *sharper][-1], plan.ridge)
         objective = replace(objective, curved=plan.weighting if sharper else None)
-        tol = TOLERANCE if problem.tol is None else problem.tol
+        tol = (_KINKED if sharper else TOLERANCE) if problem.tol is None else problem.tol
         early = problem.sifted and problem.sifted.minimise(objective, sample, found.theta, tol)
         found = early or minimise(
             objective, _steadied(problem, plan), tol, problem.max_iter or MAX_PASSES
