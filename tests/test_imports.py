@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import dask.array as da
 import pandas as pd
 import pytest
 from distributed import Client
@@ -40,6 +41,11 @@ def test_workers_load_neither_scikit_learn_nor_matplotlib(tmp_path):
             model.fit(table, target, features=features)
             model.predict(table).compute()
             model.screen(table, target).compute()
+        for model, target in ((dask_mom.MOMRegressor(), y), (dask_mom.MOMClassifier(), y > 5)):
+            lazy = da.from_array(X, (7000, 4)), da.from_array(target, 7000)
+            model.fit(*lazy).predict(lazy[0]).compute()
+            model.screen(*lazy).compute()
+            model.score(*lazy)
         (loaded,) = client.run(lambda: list(sys.modules)).values()
     assert "dask_mom._fit.predict" in loaded
     assert not {"sklearn", "matplotlib"} & set(loaded)
