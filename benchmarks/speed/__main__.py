@@ -12,7 +12,7 @@ from benchmarks.speed.measure import Run, in_new_process
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
-    parser.add_argument("--data", type=Path, help="a folder for the tables, with 25 GB free")
+    parser.add_argument("--data", type=Path, help="a folder for the tables, with 40 GB free")
     parser.add_argument("--output", type=Path, default=Path("output"))
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on every table's rows")
     parser.add_argument("--repeats", type=int, default=3)
