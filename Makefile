@@ -9,8 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-oldest lint demo bench
 
+# Idle BLAS threads spin, and would take the other test process's core.
 test: $(VENV)/.with-test $(VENV)/crds
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The same tests on the lowest versions that pyproject.toml allows.
 test-oldest:
