@@ -14,7 +14,7 @@ import dask_mom
 from dask_mom._errors import DataError
 from dask_mom._io.location import public
 from dask_mom._io.write import read_bytes, write_bytes
-from dask_mom._model_files import version1
+from dask_mom._model_files import version1, version2
 from dask_mom._model_files.codec import Encoder, decode
 from dask_mom._model_files.kinds import RECORDS, FormatError
 from dask_mom._model_files.records import MODEL
@@ -72,7 +72,8 @@ def load(path: str | os.PathLike[str], *, storage_options: Mapping[str, Any] | N
     """
     name = public(os.fspath(path))
     version, body = _verified(read_bytes(path, storage_options, MAX_BYTES + 1), name)
-    records = version1.builders() if version == 1 else {t: r.build for t, r in RECORDS.items()}
+    older = {1: version1.builders, 2: version2.builders}
+    records = older[version]() if version in older else {t: r.build for t, r in RECORDS.items()}
     try:
         model = decode(body, records)
         MODEL.check(model, {}, "model")
