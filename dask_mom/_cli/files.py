@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from dask_mom._cli.options import CSV, flag
-from dask_mom._io.csv_cells import CsvOptions
-from dask_mom._io.destination import check_output
-from dask_mom._io.file_names import format_of
-from dask_mom._io.location import Location, public
+from dask_mom._io.csv.cells import CsvOptions
+from dask_mom._io.paths.location import Location, public
+from dask_mom._io.paths.names import format_of
 from dask_mom._io.table import Table, read_table
+from dask_mom._io.writing.destination import check_output
 
 _TABLES = ("output", "clean", "quarantine")
 _OUTPUTS = (*_TABLES, "report", "save_model")

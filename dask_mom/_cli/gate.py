@@ -19,7 +19,7 @@ from dask_mom._findings.finding import FAIL, Ignored
 from dask_mom._findings.wording import percent
 from dask_mom._io.open import has_column, open_source
 from dask_mom._io.table import Table
-from dask_mom._io.write import write_bytes
+from dask_mom._io.writing.write import write_bytes
 from dask_mom._model_files import save
 from dask_mom._report.run import screen_table
 from dask_mom._screening.digest import Digest, WorstRow

@@ -16,7 +16,7 @@ from dask_mom._cli.predictions import Counts, Predictor
 from dask_mom._engine.once import reduce_source
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._io.open import fitted_offset, open_source
-from dask_mom._io.write import write_source
+from dask_mom._io.writing.write import write_source
 from dask_mom._model_files import save
 
 Given = Mapping[str, Any]

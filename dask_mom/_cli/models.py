@@ -16,7 +16,7 @@ from dask_mom._cli.options import LOSSES, SETTINGS, flag
 from dask_mom._cli.outcome import count
 from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
-from dask_mom._io.location import public
+from dask_mom._io.paths.location import public
 from dask_mom._io.plan import require
 from dask_mom._io.spelling import spelled
 from dask_mom._io.table import Table

@@ -72,7 +72,7 @@ def _csv_batches(
     unit: Any, types: Types, spelling: Mapping[str, str], purpose: Carried
 ) -> Iterator[Batch]:
     """Cells are read as text, so that a word such as NA or a zip code comes through as it is."""
-    from dask_mom._io.csv_cells import convert
+    from dask_mom._io.csv.cells import convert
 
     cells = {name: pa.string() for name in unit.types if name in unit.header.names}
     plain = replace(
@@ -96,7 +96,7 @@ def _csv_batches(
 
 
 def _narrowest(text: pa.Array, options: Any, purpose: Carried) -> pa.Array:
-    from dask_mom._io.csv_cells import TIME, convert, infer, tidy
+    from dask_mom._io.csv.cells import TIME, convert, infer, tidy
 
     values = tidy(text, options).drop_null()
     if not len(values):

@@ -18,8 +18,8 @@ import pyarrow as pa
 from dask_mom._errors import DataError
 from dask_mom._io.carry import Carried, carried_batches, carried_names
 from dask_mom._io.columns import Kind, kind_of
-from dask_mom._io.listing import for_each
 from dask_mom._io.open import input_columns
+from dask_mom._io.paths.listing import for_each
 from dask_mom._io.plan import Request
 from dask_mom._io.sides import is_a
 from dask_mom._io.storage import Batch, Storage, Types, Unit, chunk_rows

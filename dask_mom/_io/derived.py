@@ -15,7 +15,7 @@ import dask
 import dask.dataframe as dd
 import pandas as pd
 
-from dask_mom._io.lazy import _KEEP_PARTITIONS, bundle_chunk
+from dask_mom._io.containers.lazy import _KEEP_PARTITIONS, bundle_chunk
 from dask_mom._io.sides import cut, is_lazy
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from dask_mom._errors import DataError
-from dask_mom._io import memory
+from dask_mom._io.containers import memory
 from dask_mom._io.plan import ROLES, Request
 from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy, is_stored
 from dask_mom._io.source import Source
@@ -102,13 +102,13 @@ def _open(X: Any, sides: Sides, request: Request) -> Source:
     if is_a(X, "dask_mom._io.table", "Table"):
         return X._open(_computed(sides), request)
     if is_a(X, "zarr", "Array"):
-        from dask_mom._io.zarr_arrays import open_zarr_array
+        from dask_mom._io.containers.zarr_arrays import open_zarr_array
 
         return open_zarr_array(X, sides, request)
     if is_a(X, "dask.dataframe", "Series"):
         raise DataError("Expected a 2D input for X, got a Series. Reshape your data: X.to_frame().")
     if is_lazy(X):
-        from dask_mom._io import lazy
+        from dask_mom._io.containers import lazy
 
         opener = lazy.open_dask_frame if hasattr(X, "columns") else lazy.open_dask_array
         return opener(X, sides, request)

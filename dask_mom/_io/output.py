@@ -166,7 +166,7 @@ class _Opaque:
 
 
 def _partition_series(frame: Any, plan: Any, values: Callable[[Any], Any], name: Any) -> pd.Series:
-    from dask_mom._io.lazy import partition_chunk
+    from dask_mom._io.containers.lazy import partition_chunk
 
     return _series(values(partition_chunk(frame, plan, "the frame")), frame.index, name)
 

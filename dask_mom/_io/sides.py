@@ -35,7 +35,7 @@ def is_lazy(value: Any) -> bool:
 
 def is_stored(value: Any) -> bool:
     """Whether it is a zarr array, which is read a slice at a time."""
-    return is_a(value, "dask_mom._io.zarr_values", "Decoded")
+    return is_a(value, "dask_mom._io.zarr.values", "Decoded")
 
 
 def as_vector(values: Any, name: str) -> Any:
@@ -57,7 +57,7 @@ def as_vector(values: Any, name: str) -> Any:
     if values.ndim != 1 and values.shape[1:] != (1,):
         raise DataError(f"{name} should be a 1d array, got an array of shape {values.shape}.")
     if stored:
-        from dask_mom._io.zarr_values import Decoded
+        from dask_mom._io.zarr.values import Decoded
 
         return Decoded(values, vector=True).checked()
     return values if values.ndim == 1 else values[:, 0]

@@ -69,3 +69,15 @@ class Storage(Protocol):
 
 def chunk_rows(n_features: int) -> int:
     return max(1, CHUNK_VALUES // (n_features + 1))
+
+
+def row_edges(n_rows: int, height: int, split_columns: bool, step: int) -> list[int]:
+    """Edges of parts that follow stored chunks of `height` rows.
+
+    A tall band of narrow chunks may not fit in memory. It is read in several parts, although each
+    must decode all of the band's chunks.
+    """
+    pieces = -(-height // (OVERSIZE * step)) if split_columns else 1
+    starts = range(0, n_rows, height)
+    edges = {start + height * i // pieces for start in starts for i in range(pieces)}
+    return [*sorted(edge for edge in edges if edge < n_rows), n_rows] if n_rows else [0, 0]

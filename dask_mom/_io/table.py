@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from dask_mom._io.columns import Column, kind_of, without_views
-from dask_mom._io.listing import Listing
-from dask_mom._io.location import PathLike
+from dask_mom._io.paths.listing import Listing
+from dask_mom._io.paths.location import PathLike
 from dask_mom._io.plan import Plan, Request, choose_features, listed, make_plan, require
 from dask_mom._io.sides import Sides, is_a, pair
 from dask_mom._io.source import Source
@@ -74,7 +74,7 @@ def read_table(
     if absent_chunks not in _ABSENT_CHUNKS:
         raise ValueError(f"absent_chunks must be one of {_ABSENT_CHUNKS}, not {absent_chunks!r}.")
     if is_a(path, "zarr", "Group", "Array"):
-        from dask_mom._io.zarr_tables import ZarrStorage
+        from dask_mom._io.zarr.tables import ZarrStorage
 
         return Table(ZarrStorage([(path, None)], absent_chunks), None, columns)
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
@@ -86,7 +86,7 @@ def read_table(
 def _storage(listing: Listing, csv_options: Mapping[str, Any], absent_chunks: str) -> Storage:
     """Each format is imported on use, as workers have little memory to spare."""
     if listing.format == "csv":
-        from dask_mom._io.csv_files import CsvStorage
+        from dask_mom._io.csv.files import CsvStorage
 
         return CsvStorage(listing, csv_options)
     if csv_options:
@@ -94,10 +94,10 @@ def _storage(listing: Listing, csv_options: Mapping[str, Any], absent_chunks: st
             f"The CSV options {listed(list(csv_options))} do not apply to {listing.format} data."
         )
     if listing.format == "zarr":
-        from dask_mom._io.zarr_tables import ZarrStorage, open_node
+        from dask_mom._io.zarr.tables import ZarrStorage, open_node
 
         return ZarrStorage([(open_node(store), store) for store in listing.files], absent_chunks)
-    from dask_mom._io.parquet import ParquetStorage
+    from dask_mom._io.parquet.files import ParquetStorage
 
     return ParquetStorage(listing)
 
@@ -184,7 +184,7 @@ class Table:
 
 
 def _largest_row_group(units: Sequence[Unit], n_columns: int) -> tuple[str, int] | None:
-    if not is_a(units[0], "dask_mom._io.parquet", "RowGroup"):
+    if not is_a(units[0], "dask_mom._io.parquet.files", "RowGroup"):
         return None
     largest = max(units, key=lambda unit: unit.n_rows or 0)
     return largest.source, 8 * n_columns * (largest.n_rows or 0)

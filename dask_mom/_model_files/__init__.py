@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 import dask_mom
 from dask_mom._errors import DataError
-from dask_mom._io.location import public
-from dask_mom._io.write import read_bytes, write_bytes
+from dask_mom._io.paths.location import public
+from dask_mom._io.writing.write import read_bytes, write_bytes
 from dask_mom._model_files import version1, version2
 from dask_mom._model_files.codec import Encoder, decode
 from dask_mom._model_files.kinds import RECORDS, FormatError

@@ -14,9 +14,9 @@ from dask_mom._errors import DataError
 from dask_mom._findings.statistics import FileObserver, Files
 from dask_mom._io.beside import beside
 from dask_mom._io.carry import Carried, carried_names, pandas_notes
-from dask_mom._io.listing import format_of
-from dask_mom._io.location import PathLike, public
-from dask_mom._io.write import write_outputs
+from dask_mom._io.paths.listing import format_of
+from dask_mom._io.paths.location import PathLike, public
+from dask_mom._io.writing.write import write_outputs
 from dask_mom._schema.chunk import Chunk
 from dask_mom._screening.digest import Digest
 from dask_mom._screening.judge import MISSING, Verdicts

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dask_mom import MOMOutlierDetector, read_table, save
-from dask_mom._io.parquet import RowGroup
+from dask_mom._io.parquet.files import RowGroup
 from tests.findings.days import day, write_days
 
 SPLIT = "--clean clean.parquet --quarantine held.parquet"

@@ -7,7 +7,7 @@ import pytest
 from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow.fs import LocalFileSystem
 
-from dask_mom._io.write import write_bytes
+from dask_mom._io.writing.write import write_bytes
 
 
 class Plain(ArrowFSWrapper):

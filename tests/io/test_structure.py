@@ -21,7 +21,10 @@ def imported(file):
 
 @pytest.mark.parametrize("package", ["_io", "_engine"])
 def test_no_import_circles(package):
-    files = Path(dask_mom.__file__).with_name(package).glob("*.py")
-    graph = {f"dask_mom.{package}.{file.stem}": set(imported(file)) for file in files}
+    root = Path(dask_mom.__file__).parents[1]
+    graph = {
+        ".".join(file.relative_to(root).with_suffix("").parts): set(imported(file))
+        for file in (root / "dask_mom" / package).rglob("*.py")
+    }
     assert any(graph.keys() & names for names in graph.values())
     TopologicalSorter(graph).prepare()  # raises an error that names the circle

@@ -15,9 +15,10 @@ import zarr
 
 from dask_mom import DataError, read_table
 from dask_mom._engine.once import reduce_source
-from dask_mom._io import write, write_zarr
 from dask_mom._io.open import open_source
-from dask_mom._io.write import write_bytes, write_source
+from dask_mom._io.writing import write
+from dask_mom._io.writing import zarr_group as write_zarr
+from dask_mom._io.writing.write import write_bytes, write_source
 
 ENDINGS = ["parquet", "zarr", "csv"]
 SIZES = [7, 0, 1, 40, 12]

@@ -13,7 +13,7 @@ import xarray as xr
 import zarr
 
 from dask_mom import DataError, DataWarning, MOMRegressor, read_table
-from dask_mom._io import zarr_grids
+from dask_mom._io.zarr import grids as zarr_grids
 from tests.io.tables import fit, line, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")

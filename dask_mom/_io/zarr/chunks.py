@@ -17,7 +17,7 @@ import zarr
 from zarr.storage import FsspecStore, StorePath, WrapperStore
 
 from dask_mom._errors import DataError, DataWarning
-from dask_mom._io.location import Location
+from dask_mom._io.paths.location import Location
 
 _NAMED = 5
 _MEANING = ("scale_factor", "add_offset", "units", "calendar")  # what values are decoded by

@@ -13,10 +13,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from dask_mom._errors import DataError
-from dask_mom._io.file_names import natural
-from dask_mom._io.hive import Keys
-from dask_mom._io.lakes import DELTA_LOG
-from dask_mom._io.location import Location, for_each
+from dask_mom._io.paths.hive import Keys
+from dask_mom._io.paths.lakes import DELTA_LOG
+from dask_mom._io.paths.location import Location, for_each
+from dask_mom._io.paths.names import natural
 
 # The protocol's reader features under which a live file's rows are simply the table's.
 _HARMLESS = {

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dask_mom._errors import DataError
-from dask_mom._io.location import Location, for_each, public
+from dask_mom._io.paths.location import Location, for_each, public
 
 DELTA_LOG = "_delta_log"
 _ICEBERG_FILE = r"(?:v\d+|\d+-[^/]*)(?:\.gz)?\.metadata\.json(?:\.gz)?$"

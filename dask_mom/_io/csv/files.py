@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from dask_mom._errors import DataError
-from dask_mom._io import hive
 from dask_mom._io.columns import LEVELS
-from dask_mom._io.csv_cells import (
+from dask_mom._io.csv.cells import (
     TIME,
     CsvOptions,
     convert,
@@ -23,9 +22,10 @@ from dask_mom._io.csv_cells import (
     tidy,
     warn_of_lost_labels,
 )
-from dask_mom._io.csv_header import DAMAGE, UNNAMED, Header, open_text, read_header, wrong_encoding
-from dask_mom._io.listing import Listing
-from dask_mom._io.location import for_each
+from dask_mom._io.csv.header import DAMAGE, UNNAMED, Header, open_text, read_header, wrong_encoding
+from dask_mom._io.paths import hive
+from dask_mom._io.paths.listing import Listing
+from dask_mom._io.paths.location import for_each
 from dask_mom._io.plan import Request, require
 from dask_mom._io.spelling import aligned, spelled
 from dask_mom._io.storage import Batch, Storage, Types

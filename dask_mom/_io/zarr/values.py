@@ -18,9 +18,9 @@ import numpy as np
 import pyarrow as pa
 
 from dask_mom._errors import DataError
-from dask_mom._io.location import Location, public
-from dask_mom._io.zarr_chunks import guard, report_absent
-from dask_mom._io.zarr_times import calendar_problem, time_scale
+from dask_mom._io.paths.location import Location, public
+from dask_mom._io.zarr.chunks import guard, report_absent
+from dask_mom._io.zarr.times import calendar_problem, time_scale
 
 DAMAGE = (ValueError, RuntimeError, EOFError, zlib.error, gzip.BadGzipFile)
 

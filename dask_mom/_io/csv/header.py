@@ -15,9 +15,9 @@ from typing import Any
 import pyarrow as pa
 
 from dask_mom._errors import DataError
-from dask_mom._io.csv_cells import CsvOptions, option
-from dask_mom._io.file_names import endings, separator_of
-from dask_mom._io.location import Location
+from dask_mom._io.csv.cells import CsvOptions, option
+from dask_mom._io.paths.location import Location
+from dask_mom._io.paths.names import endings, separator_of
 from dask_mom._io.plan import refuse_repeats, refuse_width
 
 DAMAGE = (pa.ArrowException, OSError, csv.Error)

@@ -13,21 +13,9 @@ from dask_mom._io.matrices import MatrixPlan, plan_matrix
 from dask_mom._io.plan import Request
 from dask_mom._io.sides import Sides, is_lazy, pair
 from dask_mom._io.source import Source
-from dask_mom._io.storage import OVERSIZE, chunk_rows
-from dask_mom._io.zarr_values import Decoded
+from dask_mom._io.storage import chunk_rows, row_edges
+from dask_mom._io.zarr.values import Decoded
 from dask_mom._schema.chunk import Chunk
-
-
-def row_edges(n_rows: int, height: int, split_columns: bool, step: int) -> list[int]:
-    """Edges of parts that follow stored chunks of `height` rows.
-
-    A tall band of narrow chunks may not fit in memory. It is read in several parts, although each
-    must decode all of the band's chunks.
-    """
-    pieces = -(-height // (OVERSIZE * step)) if split_columns else 1
-    starts = range(0, n_rows, height)
-    edges = {start + height * i // pieces for start in starts for i in range(pieces)}
-    return [*sorted(edge for edge in edges if edge < n_rows), n_rows] if n_rows else [0, 0]
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +39,7 @@ def open_zarr_array(X: Any, sides: Sides, request: Request) -> Source:
     if any(map(is_lazy, sides.values())):
         import dask.array as da
 
-        from dask_mom._io.lazy import open_dask_array
+        from dask_mom._io.containers.lazy import open_dask_array
 
         chunks = (tuple(sizes), X.shape[1])
         meta = np.empty((0, 0))

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from dask_mom._errors import DataError
 from dask_mom._io.columns import LEVELS, kind_of
-from dask_mom._io.location import Location
+from dask_mom._io.paths.location import Location
 from dask_mom._io.plan import refuse_repeats
 
 DAMAGE = (pa.ArrowException, OSError)

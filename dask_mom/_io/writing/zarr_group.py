@@ -20,9 +20,10 @@ import numpy as np
 import pyarrow as pa
 import zarr
 
-from dask_mom._io.destination import GROUP_ROWS, OWN, UNFINISHED, group_metadata, replacing
-from dask_mom._io.location import Location, for_each
-from dask_mom._io.zarr_tables import NULLS, open_store
+from dask_mom._io.paths.location import Location, for_each
+from dask_mom._io.writing.destination import GROUP_ROWS, UNFINISHED, group_metadata, replacing
+from dask_mom._io.zarr import OWN
+from dask_mom._io.zarr.tables import NULLS, open_store
 
 _TOP = "zarr.json"
 

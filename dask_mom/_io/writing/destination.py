@@ -18,11 +18,10 @@ from fsspec import AbstractFileSystem
 from fsspec.utils import glob_translate
 
 from dask_mom._errors import DataError
-from dask_mom._io.file_names import endings, format_of, visible
-from dask_mom._io.location import Location, PathLike
+from dask_mom._io.paths.location import Location, PathLike
+from dask_mom._io.paths.names import endings, format_of, visible
+from dask_mom._io.zarr import OWN
 
-#: The attribute of a zarr group that this package wrote; it holds the table's Arrow schema.
-OWN = "dask_mom"
 #: Marks a folder as this package's while a zarr group is being moved into it.
 UNFINISHED = ".dask_mom"
 #: Rows in a row group or a zarr chunk of an output.

@@ -13,9 +13,11 @@ from typing import Any
 import pyarrow as pa
 
 from dask_mom._errors import DataError, DataWarning
-from dask_mom._io import hive, walk
-from dask_mom._io.delta import read_snapshot
-from dask_mom._io.file_names import (
+from dask_mom._io.paths import hive, walk
+from dask_mom._io.paths.delta import read_snapshot
+from dask_mom._io.paths.lakes import DELTA_LOG, lake_among, lakes_around
+from dask_mom._io.paths.location import Location, PathLike, for_each, public
+from dask_mom._io.paths.names import (
     FORMATS,
     ZARR_MARKS,
     endings,
@@ -24,8 +26,6 @@ from dask_mom._io.file_names import (
     natural,
     visible,
 )
-from dask_mom._io.lakes import DELTA_LOG, lake_among, lakes_around
-from dask_mom._io.location import Location, PathLike, for_each, public
 from dask_mom._io.plan import listed
 
 _PARQUET_START = b"PAR1"

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dask_mom._errors import DataError
-from dask_mom._io import hive
 from dask_mom._io.columns import LEVELS, is_text, kind_of
-from dask_mom._io.listing import Listing
-from dask_mom._io.location import Location, for_each
-from dask_mom._io.parquet_footers import DAMAGE, Footer, open_parquet, read_footer, widen
+from dask_mom._io.parquet.footers import DAMAGE, Footer, open_parquet, read_footer, widen
+from dask_mom._io.paths import hive
+from dask_mom._io.paths.listing import Listing
+from dask_mom._io.paths.location import Location, for_each
 from dask_mom._io.plan import Request, is_unnamed_index, require
 from dask_mom._io.spelling import aligned
 from dask_mom._io.storage import OVERSIZE, Batch, Storage, Types

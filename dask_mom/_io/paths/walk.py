@@ -16,8 +16,8 @@ from typing import Any
 
 from fsspec.utils import glob_translate
 
-from dask_mom._io.file_names import visible
-from dask_mom._io.location import Location, public
+from dask_mom._io.paths.location import Location, public
+from dask_mom._io.paths.names import visible
 
 #: fsspec's details of each file or folder, by its path below some folder.
 Entries = dict[str, dict[str, Any]]

@@ -17,15 +17,14 @@ from zarr.storage import FsspecStore, LocalStore
 
 from dask_mom._errors import DataError
 from dask_mom._io.columns import Column, as_column
-from dask_mom._io.destination import OWN
-from dask_mom._io.file_names import ZARR_MARKS, natural
-from dask_mom._io.location import Location
 from dask_mom._io.matrices import as_matrix
+from dask_mom._io.paths.location import Location
+from dask_mom._io.paths.names import ZARR_MARKS, natural
 from dask_mom._io.plan import Request, refuse_repeats, refuse_width, require
-from dask_mom._io.storage import Batch, Storage, Types, Unit
-from dask_mom._io.zarr_arrays import row_edges
-from dask_mom._io.zarr_grids import Grid, Tile, grid_dimensions
-from dask_mom._io.zarr_values import DAMAGE, Decoded, check
+from dask_mom._io.storage import Batch, Storage, Types, Unit, row_edges
+from dask_mom._io.zarr import OWN
+from dask_mom._io.zarr.grids import Grid, Tile, grid_dimensions
+from dask_mom._io.zarr.values import DAMAGE, Decoded, check
 
 #: The subgroup of such a group that marks nulls, for the columns whose type has no NaN.
 NULLS = "_nulls"

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from dask_mom._io.columns import kind_of
-from dask_mom._io.destination import replacing
-from dask_mom._io.file_names import endings, separator_of
-from dask_mom._io.location import Location
+from dask_mom._io.paths.location import Location
+from dask_mom._io.paths.names import endings, separator_of
+from dask_mom._io.writing.destination import replacing
 
 # What a spreadsheet would run as a formula. A plain signed number is harmless.
 _FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[-=+@＝＋－＠])"

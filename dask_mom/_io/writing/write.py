@@ -18,9 +18,15 @@ import pyarrow as pa
 
 from dask_mom._errors import DataError
 from dask_mom._io.columns import kind_of
-from dask_mom._io.destination import GROUP_ROWS, locate_output, make_folder, replacing, table_format
-from dask_mom._io.location import Location, PathLike
+from dask_mom._io.paths.location import Location, PathLike
 from dask_mom._io.source import Source
+from dask_mom._io.writing.destination import (
+    GROUP_ROWS,
+    locate_output,
+    make_folder,
+    replacing,
+    table_format,
+)
 from dask_mom._schema.chunk import Chunk
 
 Options = Mapping[str, Any] | None
@@ -130,10 +136,10 @@ def _common_schema(schemas: list[pa.Schema], output: Location) -> pa.Schema:
 
 def _writer(output: Location) -> Callable[..., None]:
     if table_format(output) == "zarr":
-        from dask_mom._io.write_zarr import write_zarr
+        from dask_mom._io.writing.zarr_group import write_zarr
 
         return write_zarr
-    from dask_mom._io.write_files import write_csv, write_parquet
+    from dask_mom._io.writing.files import write_csv, write_parquet
 
     return write_csv if table_format(output) == "csv" else write_parquet
 

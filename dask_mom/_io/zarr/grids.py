@@ -14,9 +14,8 @@ import pyarrow as pa
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._io.columns import Column, as_column
 from dask_mom._io.plan import listed, require
-from dask_mom._io.storage import Batch
-from dask_mom._io.zarr_arrays import row_edges
-from dask_mom._io.zarr_values import Decoded
+from dask_mom._io.storage import Batch, row_edges
+from dask_mom._io.zarr.values import Decoded
 
 # Small chunks that lie side by side are read together up to this many points. The order of the
 # rows follows from it, so it must not depend on which columns are read.

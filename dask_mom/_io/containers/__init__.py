@@ -1,0 +1,1 @@
+"""Arrays and frames that the user holds, in memory or lazily."""
