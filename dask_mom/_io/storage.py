@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ import pyarrow as pa
 from dask_mom._io.columns import Column
 from dask_mom._io.plan import Request
 from dask_mom._io.source import CHUNK_VALUES
+from dask_mom._schema.chunk import Swallowed
 
 #: A unit of storage is cut up only if it is this many times a usual chunk.
 OVERSIZE = 3
@@ -25,7 +26,8 @@ class Batch:
     n_rows: int
     read: Callable[[str], Column]
     matrix: np.ndarray | None = None  # the numeric features, where they are stored side by side
-    carried: pa.Table | None = None  # every column, where the caller asked for them
+    carried: Any = None  # every column, where the caller asked for them
+    swallowed: tuple[Swallowed, ...] = ()
 
     def __getitem__(self, name: str) -> Column:
         return self.read(name)

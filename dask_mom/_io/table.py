@@ -238,7 +238,7 @@ class _Reader:
         numeric = plan.matrix(batch, batch.n_rows, source) if batch.matrix is None else batch.matrix
         index = _numbers(self.start + done, batch.n_rows) if plan.keep_index else None
         ids = None if plan.id_column is None else _to_pandas(batch[plan.id_column], self.id_type)
-        rest = {"index": index, "ids": ids, "carried": batch.carried}
+        rest = {"index": index, "ids": ids, "carried": batch.carried, "swallowed": batch.swallowed}
         return plan.chunk(numeric, batch, source, self.unit.first_row + done, **rest)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,14 @@ class Coded:
         return np.array([*table, unknown], dtype=np.int32)[self.codes]
 
 
+class Swallowed(NamedTuple):
+    """A quoted CSV cell that holds lines which look like rows of its file."""
+
+    row: int  # counted from 0 in the file
+    column: str
+    n_lines: int
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Rows in their stored order, missing values included (NaN, or the code -1)."""
@@ -72,9 +80,10 @@ class Chunk:
     first_row: int = 0  # the number that users know the first row by
     index: Any = None  # a pandas Index, where the input has one and the caller asked for it
     ids: Any = None  # the ID column as a pandas array, where the caller asked for one
-    carried: Any = None  # every column of the input, as an Arrow table; `take` leaves it behind
+    carried: Any = None  # every column of the input, if asked for; `take` leaves it behind
     offset: np.ndarray | None = None  # float64, added to the linear prediction
     cluster: np.ndarray | None = None  # int64, equal within a cluster
+    swallowed: tuple[Swallowed, ...] = ()
 
     def __len__(self) -> int:
         return int(self.numeric.shape[0])

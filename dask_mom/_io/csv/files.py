@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from dask_mom._errors import DataError
-from dask_mom._io.columns import LEVELS
+from dask_mom._io.columns import LEVELS, to_floats
 from dask_mom._io.csv.cells import (
     TIME,
     CsvOptions,
@@ -23,12 +23,17 @@ from dask_mom._io.csv.cells import (
     warn_of_lost_labels,
 )
 from dask_mom._io.csv.header import DAMAGE, UNNAMED, Header, open_text, read_header, wrong_encoding
+from dask_mom._io.csv.swallowed import swallowed_cells
+from dask_mom._io.csv.words import convert_around_words
+from dask_mom._io.notify import warn_user
 from dask_mom._io.paths import hive
 from dask_mom._io.paths.listing import Listing
 from dask_mom._io.paths.location import for_each
 from dask_mom._io.plan import Request, require
+from dask_mom._io.source import CHUNK_BYTES
 from dask_mom._io.spelling import aligned, spelled
 from dask_mom._io.storage import Batch, Storage, Types
+from dask_mom._schema.chunk import Swallowed
 
 # Arrow reads some tens of blocks ahead, so they start small, but a block must hold whole rows.
 _BLOCK_BYTES = (2**20, 2**22, 2**24, 2**26)
@@ -37,6 +42,7 @@ _BLANK = r"^\s*$"
 
 class CsvStorage(Storage):
     named = True
+    tolerant = False  # as in `CsvFile`
 
     def __init__(self, listing: Listing, options: Mapping[str, Any]) -> None:
         self._options = CsvOptions.of(options)
@@ -76,7 +82,7 @@ class CsvStorage(Storage):
 
     def units(self, types: Types, numeric: Sequence[str], step: int) -> list[CsvFile]:
         return [
-            CsvFile(header, keys, types, self._options, step)
+            CsvFile(header, keys, types, self._options, step, self.tolerant)
             for header, keys in zip(self._headers, self._keys, strict=True)
         ]
 
@@ -104,6 +110,8 @@ class CsvFile:
     types: Types
     options: CsvOptions
     step: int
+    tolerant: bool = False  # whether a word among numbers or times is read as infinity
+    carries: bool = False  # whether a batch carries the text of all its cells, as an Arrow table
     first_row: int = 0
     n_rows: None = None
 
@@ -112,22 +120,50 @@ class CsvFile:
         return self.header.location.name
 
     def batches(self) -> Iterator[Batch]:
-        held: list[pa.RecordBatch] = []
-        done = start = 0
+        columns: list[dict[str, pa.Array]] = []
+        cells: list[pa.RecordBatch] = []
+        swallowed: list[Swallowed] = []
+        done = start = n_bytes = 0
         for block in _blocks(self.header, self.options):
-            held.append(pa.record_batch({n: self._column(block, n, done) for n in self.types}))
+            columns.append({name: self._column(block, name, done) for name in self.types})
+            cells += [block] * self.carries
+            swallowed += swallowed_cells(block, self.header.sep, done)
+            n_bytes += sum(own.nbytes for own in columns[-1].values()) + block.nbytes * self.carries
             done += len(block)
-            if done - start >= self.step:
-                yield Batch(done - start, pa.Table.from_batches(held).column)
-                held, start = [], done
+            if done - start >= self.step or n_bytes >= CHUNK_BYTES:
+                yield self._batch(done - start, columns, cells, swallowed)
+                columns, cells, swallowed, start, n_bytes = [], [], [], done, 0
         if done > start:
-            yield Batch(done - start, pa.Table.from_batches(held).column)
+            yield self._batch(done - start, columns, cells, swallowed)
+
+    def _batch(
+        self,
+        n_rows: int,
+        columns: list[dict[str, pa.Array]],
+        cells: list[pa.RecordBatch],
+        swallowed: list[Swallowed],
+    ) -> Batch:
+        def read(name: str) -> pa.ChunkedArray:
+            runs = [block[name] for block in columns]
+            mixed = len({run.type for run in runs}) > 1  # a block with a word holds floats
+            return pa.chunked_array([to_floats(run, name) for run in runs] if mixed else runs)
+
+        for row, name, n_lines in swallowed[:1]:
+            warn_user(
+                f"Column {name!r} of {self.source} has a quoted cell, in data row {row + 1}, with "
+                f"{n_lines:,} lines that look like rows. Look for a stray quote there."
+            )
+        carried = pa.Table.from_batches(cells) if self.carries else None
+        return Batch(n_rows, read, carried=carried, swallowed=tuple(swallowed))
 
     def _column(self, block: pa.RecordBatch, name: str, done: int) -> pa.Array:
+        dtype = self.types[name]
         if block.schema.get_field_index(name) < 0:
-            return hive.key_column(self.keys[name], self.types[name], len(block))
-        warn_of_lost_labels(block[name], self.types[name], self.options, name)
-        return convert(block[name], self.types[name], self.options, name, self.source, done)
+            return hive.key_column(self.keys[name], dtype, len(block))
+        warn_of_lost_labels(block[name], dtype, self.options, name)
+        tolerant = self.tolerant and dtype in (pa.float64(), pa.bool_(), TIME)
+        parse = convert_around_words if tolerant else convert
+        return parse(block[name], dtype, self.options, name, self.source, done)
 
 
 def _blocks(header: Header, options: CsvOptions) -> Any:
@@ -173,7 +209,13 @@ def _parsed(header: Header, options: CsvOptions, block_size: int) -> Iterator[pa
     parsing = csv.ParseOptions(
         delimiter=header.sep, newlines_in_values=True, invalid_row_handler=on_uneven
     )
-    as_text = csv.ConvertOptions(column_types=dict.fromkeys(header.names, pa.string()))
+    # A bare blank is a null and "" is empty text, as databases write them. A copy keeps both.
+    as_text = csv.ConvertOptions(
+        column_types=dict.fromkeys(header.names, pa.string()),
+        null_values=[""],
+        strings_can_be_null=True,
+        quoted_strings_can_be_null=False,
+    )
     with open_text(location) as stream, location.reading(*DAMAGE):
         try:
             for block in csv.open_csv(stream, reading, parsing, as_text):
@@ -193,18 +235,18 @@ def _parsed(header: Header, options: CsvOptions, block_size: int) -> Iterator[pa
 
 
 def _without_empty_rows(block: pa.RecordBatch) -> pa.RecordBatch:
-    empty = pc.match_substring_regex(block.column(0), _BLANK)
+    empty = pc.match_substring_regex(block.column(0), _BLANK).fill_null(True)
     for j in range(1, block.num_columns):
         if not empty.true_count:
             return block
-        empty = pc.and_(empty, pc.match_substring_regex(block.column(j), _BLANK))
+        empty = pc.and_(empty, pc.match_substring_regex(block.column(j), _BLANK).fill_null(True))
     return block.filter(pc.invert(empty))
 
 
 def _refuse_open_quote(block: pa.RecordBatch, header: Header) -> None:
     """Arrow lets a quote that is never closed take the rest of the file into one cell."""
     last = block.column(block.num_columns - 1)[-1].as_py() if len(block) else ""
-    lines = last.splitlines()
+    lines = (last or "").splitlines()
     if len(lines) > 1 and lines[-1].count(header.sep) >= max(len(header.names) - 1, 1):
         raise DataError(
             f"{header.location.name} has a quote that is never closed, at {lines[0][:60]!r}."

@@ -37,6 +37,9 @@ class Header:
     sep: str
     n_lines: int  # up to the first row of data
     has_rows: bool
+    written: list[str]  # the header's cells, with their spaces and blanks
+    newline: str
+    bom: bool
 
 
 def open_text(location: Location) -> Any:
@@ -52,7 +55,8 @@ def wrong_encoding(location: Location, options: CsvOptions, guess: str = "cp1252
 
 def read_header(location: Location, options: CsvOptions) -> Header:
     with location.reading(*DAMAGE):
-        lines = _first_lines(location, options)[options.skip_rows :]
+        lines, bom = _first_lines(location, options)
+    lines = lines[options.skip_rows :]
     sep = options.sep or _separator(lines, location)
     rows = _rows(lines, sep)
     if not rows:
@@ -63,7 +67,9 @@ def read_header(location: Location, options: CsvOptions) -> Header:
     names = [cell.strip() or f"{UNNAMED}{j}" for j, cell in enumerate(cells)]
     refuse_width(len(names))
     refuse_repeats(names, f"the header of {location.name}")
-    return Header(location, names, sep, options.skip_rows + n_lines, len(lines) > n_lines)
+    newline = "\r\n" if lines[n_lines - 1].endswith("\r\n") else "\n"
+    has_rows = len(lines) > n_lines
+    return Header(location, names, sep, options.skip_rows + n_lines, has_rows, cells, newline, bom)
 
 
 def _separator(lines: list[str], location: Location) -> str:
@@ -86,7 +92,8 @@ def _rows(lines: list[str], sep: str) -> list[tuple[int, list[str]]]:
     return rows
 
 
-def _first_lines(location: Location, options: CsvOptions) -> list[str]:
+def _first_lines(location: Location, options: CsvOptions) -> tuple[list[str], bool]:
+    """The lines, and whether a byte order mark stood before them."""
     decoder = codecs.getincrementaldecoder(options.encoding)()
     text, size, ended = "", _FIRST_READ, False
     with open_text(location) as stream:
@@ -102,7 +109,7 @@ def _first_lines(location: Location, options: CsvOptions) -> list[str]:
     if "\0" in text[:_FIRST_READ].partition("\n")[0]:  # further down, it may pad a cell
         raise wrong_encoding(location, options, "utf-16-le")
     lines = io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
-    return lines if ended else lines[:-1] or lines
+    return lines if ended else lines[:-1] or lines, text.startswith("\ufeff")
 
 
 def _check_separator(

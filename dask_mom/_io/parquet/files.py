@@ -18,6 +18,7 @@ from dask_mom._io.paths import hive
 from dask_mom._io.paths.listing import Listing
 from dask_mom._io.paths.location import Location, for_each
 from dask_mom._io.plan import Request, is_unnamed_index, require
+from dask_mom._io.source import CHUNK_BYTES
 from dask_mom._io.spelling import aligned
 from dask_mom._io.storage import OVERSIZE, Batch, Storage, Types
 from dask_mom._schema.chunk import Layout
@@ -145,8 +146,12 @@ class RowGroup:
     def batches(self) -> Iterator[Batch]:
         location = self.footer.location
         with location.open() as stream, location.reading(*DAMAGE):
-            if self.n_rows > OVERSIZE * self.step:
-                yield from self._pieces(stream)
+            n_bytes = self._file_metadata().row_group(self.number).total_byte_size
+            if n_bytes > CHUNK_BYTES:
+                n_bytes = sum(self._stored_bytes().values())
+            n_chunks = max(self.n_rows / self.step, n_bytes / CHUNK_BYTES)
+            if n_chunks > OVERSIZE:
+                yield from self._pieces(stream, -(-self.n_rows // round(n_chunks)))
             elif location.local:
                 # A column at a time is copied while it is in the CPU's cache, and Arrow's
                 # allocator never holds more than that one.
@@ -157,16 +162,35 @@ class RowGroup:
                 table = file.read_row_group(self.number, names, use_threads=False)
                 yield self._batch(self.n_rows, table.column)
 
-    def _open(self, stream: Any, pre_buffer: bool = False, buffer_size: int = 0) -> pq.ParquetFile:
+    @property
+    def schema(self) -> pa.Schema:
+        """The file's own, with its notes."""
+        with self.footer.location.open() as stream, self.footer.location.reading(*DAMAGE):
+            return open_parquet(stream, metadata=self._file_metadata()).schema_arrow
+
+    def _file_metadata(self) -> pq.FileMetaData:
         metadata = _metadata(self.footer)
         if self.number >= metadata.num_row_groups or (
             metadata.row_group(self.number).num_rows != self.n_rows
         ):
             raise self.footer.location.changed()
+        return metadata
+
+    def _stored_bytes(self) -> dict[str, int]:
+        """The uncompressed size of each column that is read, or of each leaf of a nested one."""
+        group, names = self._file_metadata().row_group(self.number), set(self.stored.values())
+        leaves = (group.column(j) for j in range(group.num_columns))
+        sizes = {leaf.path_in_schema: leaf.total_uncompressed_size for leaf in leaves}
+        return {n: size for n, size in sizes.items() if n in names or n.split(".")[0] in names}
+
+    def _open(self, stream: Any, pre_buffer: bool = False, buffer_size: int = 0) -> pq.ParquetFile:
+        # A dictionary would gather all the distinct text of the row group, from piece to piece.
+        text = [self.stored[name] for name in self.text if name in self.stored]
+        sizes = self._stored_bytes() if text else {}
         return open_parquet(
             stream,
-            metadata=metadata,
-            read_dictionary=[self.stored[name] for name in self.text if name in self.stored],
+            metadata=self._file_metadata(),
+            read_dictionary=[name for name in text if sizes.get(name, 0) <= CHUNK_BYTES],
             pre_buffer=pre_buffer,
             buffer_size=buffer_size,
             page_checksum_verification=True,
@@ -179,11 +203,10 @@ class RowGroup:
             raise DataError(f"{self.source} is damaged: column {name!r} has lost rows.")
         return column
 
-    def _pieces(self, stream: Any) -> Iterator[Batch]:
+    def _pieces(self, stream: Any, size: int) -> Iterator[Batch]:
         remote_buffer = max(_LOCAL_BUFFER, _REMOTE_BUFFERS // max(len(self.stored), 1))
         local = self.footer.location.local
         file = self._open(stream, buffer_size=_LOCAL_BUFFER if local else remote_buffer)
-        size = -(-self.n_rows // round(self.n_rows / self.step))
         names = list(self.stored.values())
         for piece in file.iter_batches(size, [self.number], names, use_threads=False):
             yield self._batch(piece.num_rows, piece.column)

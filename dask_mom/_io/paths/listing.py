@@ -19,6 +19,7 @@ from dask_mom._io.paths.lakes import DELTA_LOG, lake_among, lakes_around
 from dask_mom._io.paths.location import Location, PathLike, for_each, public
 from dask_mom._io.paths.names import (
     FORMATS,
+    UNFINISHED_PART,
     ZARR_MARKS,
     endings,
     format_of,
@@ -138,6 +139,11 @@ class _Found:
         inside = walk.contents(folder)
         if lake := lake_among(folder, inside):
             raise lake.refusal(self.root)
+        if any(UNFINISHED_PART in name for name in inside):
+            raise DataError(
+                f"{folder.name} holds an output that is being written, or whose run was stopped. "
+                "Wait for that run, or repeat it."
+            )
         self._reached += [folder, *(folder / name for name in inside if inside[name].get("islink"))]
         names = [name for name in inside if visible(name) and not walk.is_folder(inside[name])]
         known = any(map(format_of, names))

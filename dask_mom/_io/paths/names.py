@@ -8,6 +8,8 @@ from typing import Any
 
 FORMATS = ("parquet", "zarr", "csv", "delta")
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
+#: Stands, with the parts' ending, in an output folder on remote storage while its parts change.
+UNFINISHED_PART = "0-unfinished-dask-mom-output"
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _ENDINGS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),

@@ -85,6 +85,8 @@ def _values(column: pa.ChunkedArray) -> np.ndarray:
     dtype = column.type
     if pa.types.is_floating(dtype) or pa.types.is_timestamp(dtype) or pa.types.is_duration(dtype):
         return column.to_numpy()
+    if pa.types.is_time(dtype):  # as ticks since midnight
+        return _values(column.cast(pa.int64() if dtype.bit_width == 64 else pa.int32()))
     if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
         return column.fill_null(pa.scalar(0).cast(dtype)).to_numpy()
     return column.cast(pa.string()).fill_null("").to_numpy()
