@@ -53,7 +53,7 @@ class Files:
             format=self._given["format"],
             storage_options=self.storage_options,
             csv_options=self._csv_options,
-            absent_chunks=self._given["absent_chunks"] or "warn",
+            absent_chunks=self._given["absent_chunks"] or "auto",
         )
 
     def check_outputs(self, table: Table) -> None:

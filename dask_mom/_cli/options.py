@@ -115,9 +115,9 @@ INPUT = _section(
     ),
     _option(
         "--absent-chunks",
-        Choice(["warn", "raise", "fill"]),
-        "What a zarr chunk that is not stored does; it reads as the fill value.",
-        "warn",
+        Choice(["auto", "warn", "raise", "fill"]),
+        "Whether a zarr chunk that is not stored is refused, or read as the fill value.",
+        "auto",
     ),
     Option(
         ["--missing"],

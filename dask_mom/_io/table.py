@@ -24,7 +24,7 @@ from dask_mom._schema.chunk import Chunk
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
-_ABSENT_CHUNKS = ("warn", "raise", "fill")
+_ABSENT_CHUNKS = ("auto", "warn", "raise", "fill")
 
 
 def read_table(
@@ -34,7 +34,7 @@ def read_table(
     format: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
     csv_options: Mapping[str, Any] | None = None,
-    absent_chunks: str = "warn",
+    absent_chunks: str = "auto",
 ) -> Table:
     """Open parquet, Delta, zarr or CSV data lazily, to fit, predict or screen it.
 
@@ -55,9 +55,10 @@ def read_table(
     csv_options : dict, optional
         Any of ``sep``, ``decimal``, ``thousands``, ``encoding``, ``skip_rows``, ``na_values``,
         ``text_columns`` and ``date_format``.
-    absent_chunks : {"warn", "raise", "fill"}, default "warn"
+    absent_chunks : {"auto", "warn", "raise", "fill"}, default "auto"
         Zarr reads a chunk that is not stored as the array's fill value, whether it held only that
-        value or was lost. "warn" counts such chunks, "raise" refuses them, and "fill" is silent.
+        value or was lost. "auto" refuses such chunks, unless the fill value marks a gap or fills
+        most of the stored chunks too. "warn" counts them, "raise" refuses all, "fill" is silent.
 
     Returns
     -------

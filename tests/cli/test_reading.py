@@ -20,8 +20,9 @@ def test_absent_chunks(run):
     group = zarr.open_group("t.zarr", mode="w")
     for name, values in line().assign(x=lambda frame: frame["x"].mask(frame.index < 10, 0)).items():
         group.create_array(name, data=values.to_numpy(), chunks=(10,))
-    assert "absent: 1 of 30" in " ".join(run(SCREEN.format("t.zarr")).facts["warnings"])
-    assert "absent" in run(SCREEN.format("t.zarr --absent-chunks raise"), code=1).facts["error"]
+    warned = run(SCREEN.format("t.zarr --absent-chunks warn")).facts["warnings"]
+    assert "absent: 1 of 30" in " ".join(warned)
+    assert "--absent-chunks fill" in run(SCREEN.format("t.zarr"), code=1).facts["error"]
 
 
 @pytest.mark.parametrize("flags", [(), ("--na-values", "")])

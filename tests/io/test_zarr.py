@@ -35,14 +35,47 @@ def test_absent_chunks_are_counted_refused_or_filled(store):
     path, chunk = store
     chunk.unlink()
     with pytest.warns(DataWarning, match=r"absent: 1 of 3 in .*t\.zarr/x \(fill value 0"):
-        read_table(path).to_dask()
-    with pytest.raises(DataError, match="absent: 1 of 3"):
-        fit(path, absent_chunks="raise")
+        read_table(path, absent_chunks="warn").to_dask()
+    for options in ({}, {"absent_chunks": "raise"}):
+        with pytest.raises(DataError, match=r'absent: 1 of 3.*absent_chunks="fill"'):
+            fit(path, **options)
     with warnings.catch_warnings(action="error", category=DataWarning):
         assert (rows(path, absent_chunks="fill")["x"] == 0).sum() == 100
 
 
-@pytest.mark.parametrize("policy", ["warn", "fill"])
+@pytest.mark.parametrize(
+    ("values", "fill", "accepted"),
+    [
+        (np.r_[np.zeros(190), np.ones(10)], 0, True),  # a rare event
+        (np.r_[np.full(100, np.nan), np.ones(100)], np.nan, True),  # gaps
+        (np.arange(201) % 2, 0, True),  # a last chunk of one row
+        (np.r_[np.zeros(100), np.arange(100) % 2], 0, False),  # a balanced label
+        (np.zeros(200), 0, False),  # nothing is left to tell
+    ],
+)
+def test_absent_chunks_are_read_where_the_fill_value_is_usual(tmp_path, values, fill, accepted):
+    group = zarr.open_group(tmp_path / "t.zarr", mode="w")
+    group.create_array("x", data=values, chunks=(100,), fill_value=fill)
+    if accepted:
+        with pytest.warns(DataWarning, match="absent: 1 of"):
+            np.testing.assert_array_equal(rows(tmp_path / "t.zarr")["x"], values)
+    else:
+        with pytest.raises(DataError, match="seem to be lost"):
+            rows(tmp_path / "t.zarr")
+
+
+def test_a_lost_chunk_is_found_in_any_store(s3):
+    held = {}
+    for store, options in ((held, None), (f"{s3.url}/t.zarr", s3.options)):
+        group = zarr.open_group(store, mode="w", storage_options=options)
+        group.create_array("x", data=np.arange(1.0, 5), chunks=(2,))
+        assert list(rows(group)["x"]) == [1, 2, 3, 4]
+        held.pop("x/c/1") if store is held else s3.fs.rm(f"{store}/x/c/1")
+        with pytest.raises(DataError, match="absent: 1 of 2"):
+            rows(group)
+
+
+@pytest.mark.parametrize("policy", ["auto", "fill"])
 def test_what_vanishes_later_is_never_zeros(store, policy):
     path, chunk = store
     whole = read_table(path, absent_chunks=policy).to_dask()
@@ -119,6 +152,62 @@ def test_a_grid_gives_a_row_for_each_point(tmp_path, monkeypatch, version, tile)
     if tile == 1:
         with pytest.raises(DataError, match="chunk by chunk"):
             MOMRegressor().fit(read_table(path), data["y"].to_numpy().ravel(), features=["wind"])
+
+
+@pytest.mark.parametrize("labels", [{}, {"station": [1, 2], "lat": ("station", [48.0, 52.0])}])
+def test_a_grid_of_one_variable_with_scalar_coordinates(tmp_path, labels):
+    scalars = {"run": 0, "issued": np.datetime64("2024-03-01", "ns"), "model": "ifs"}
+    data = xr.Dataset({"temp": (("station", "step"), np.arange(6.0).reshape(2, 3))}, labels)
+    data.assign_coords(scalars).to_zarr(tmp_path / "t.zarr")
+    with warnings.catch_warnings(action="error", category=DataWarning):
+        found = rows(tmp_path / "t.zarr")
+    wanted = data.assign_coords(scalars).to_dataframe().reset_index()[[*labels, *scalars, "temp"]]
+    pd.testing.assert_frame_equal(found, wanted, check_dtype=False, check_like=True)
+
+
+def test_a_scalar_coordinate_tells_tables_apart_and_a_projection_is_no_column(tmp_path):
+    for run in (0, 1):
+        variable = ("row", [1.5, 2.5], {"grid_mapping": "crs"})
+        xr.Dataset({"x": variable}, {"run": run, "crs": 0}).to_zarr(tmp_path / f"{run}.zarr")
+    assert rows(tmp_path / "*.zarr").to_dict("list") == {"run": [0, 0, 1, 1], "x": [1.5, 2.5] * 2}
+    assert list(rows(tmp_path / "1.zarr", columns=["run"])["run"]) == [1, 1]
+
+
+def test_long_integers_beside_a_marker_of_gaps_keep_their_digits():
+    group = zarr.open_group({}, mode="w")
+    values = np.array([2**60, 2**60 + 1, -1])
+    group.create_array("id", data=values, attributes={"_FillValue": -1})
+    assert list(rows(group)["id"]) == [2**60, 2**60 + 1, pd.NA]
+
+
+def one_time(units):
+    group = zarr.open_group({}, mode="w")
+    group.create_array("t", data=np.array([2]), attributes={"units": units})
+    return rows(group)["t"].iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("units", "wanted"),
+    [
+        ("d since 1970-01-01", "1970-01-03"),
+        ("Days  Since 1970-1-1 UTC", "1970-01-03"),
+        ("hrs since 2000-01-01T00:00:00Z", "2000-01-01 02:00"),
+        ("s since 1992-10-8 15:15:42.5 -6:00", "1992-10-08 21:15:44.5"),
+        ("min after 2000-01-01 00:00 +0530", "1999-12-31 18:32"),
+        ("ms since 2000-01-01 0:0:0 0:00", "2000-01-01 00:00:00.002"),
+        ("weeks since 20000101T060000", "2000-01-15 06:00"),
+        ("h @ 2000-01-01 12", "2000-01-01 14:00"),
+    ],
+)
+def test_spellings_of_time_units(units, wanted):
+    assert one_time(units) == pd.Timestamp(wanted)
+
+
+def test_units_that_give_no_dates():
+    assert one_time("days") == one_time("m from shore") == one_time("days since sowing") == 2
+    for units, cause in (("months since 2000-1", "fixed length"), ("d since 2000-2-31", "no date")):
+        with pytest.raises(DataError, match=cause):
+            one_time(units)
 
 
 def test_an_array_off_the_grid_is_named(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_mom._io.matrices import MatrixPlan, plan_matrix
+from dask_mom._io.matrices import MatrixPlan, as_array, plan_matrix
 from dask_mom._io.plan import Request
 from dask_mom._io.sides import Sides, is_lazy, pair
 from dask_mom._io.source import Source
@@ -58,4 +58,4 @@ class _Matrix:
         self.dtype = np.dtype(float)
 
     def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
-        return self.decoded[key[0]][:, key[1]]
+        return as_array(self.decoded[key[0]][:, key[1]], "X")

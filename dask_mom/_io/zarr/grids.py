@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,28 +23,36 @@ from dask_mom._io.zarr.values import Decoded
 _TILE_POINTS = 2**18
 
 
-def grid_dimensions(arrays: Mapping[str, Decoded]) -> tuple[str, ...]:
+def named_by(attribute: str, nodes: Iterable[Any]) -> set[str]:
+    """The arrays that these zarr arrays or groups list in a CF attribute."""
+    return {name for node in nodes for name in str(node.attrs.get(attribute) or "").split()}
+
+
+def grid_dimensions(arrays: Mapping[str, Decoded], coordinates: Collection[str]) -> tuple[str, ...]:
     """The grid's dimensions, or none if the group is a table that has a matrix among its columns.
 
     Such a matrix is called X, or is alone in its shape and comes with a column of its length.
+    The `coordinates`, such as the latitude of each station, label a dimension and are no such
+    column.
     """
-    variables = [a for name, a in _measured(arrays).items() if a.dimensions not in ((), (name,))]
+    variables = {n: a for n, a in _measured(arrays).items() if a.dimensions not in ((), (n,))}
     if not variables or ("X" in arrays and arrays["X"].array.ndim == 2):
         return ()
-    dimensions = max(variables, key=lambda a: (a.array.size, a.array.ndim)).dimensions
+    dimensions = max(variables.values(), key=lambda a: (a.array.size, a.array.ndim)).dimensions
     if len(dimensions) < 2:
         return ()
-    if sum(set(a.dimensions) == set(dimensions) for a in variables) > 1:
-        return dimensions
-    labelled = all(name in arrays for name in dimensions)
-    has_column = any(a.dimensions == dimensions[:1] for a in variables)
-    is_grid = labelled or not has_column if len(dimensions) > 2 else labelled and not has_column
-    return dimensions if is_grid else ()
+    alone = sum(set(a.dimensions) == set(dimensions) for a in variables.values()) == 1
+    has_column = any(
+        array.dimensions == dimensions[:1] and name not in coordinates
+        for name, array in variables.items()
+    )
+    labelled_cube = len(dimensions) > 2 and all(name in arrays for name in dimensions)
+    return () if alone and has_column and not labelled_cube else dimensions
 
 
 def _measured(arrays: Mapping[str, Decoded]) -> dict[str, Decoded]:
     """All but the arrays that hold the edges of a coordinate's cells."""
-    edges = {str(a.array.attrs.get("bounds")) for a in arrays.values()}
+    edges = named_by("bounds", (a.array for a in arrays.values()))
     return {name: array for name, array in arrays.items() if name not in edges}
 
 
@@ -54,7 +63,12 @@ class Grid:
         self, name: str, arrays: Mapping[str, Decoded], dimensions: tuple[str, ...]
     ) -> None:
         self.name, self._dimensions = name, dimensions
-        on_grid = {n: a for n, a in arrays.items() if set(a.dimensions or "?") <= set(dimensions)}
+        on_grid = {
+            name: decoded
+            for name, decoded in arrays.items()
+            if len(decoded.dimensions) == decoded.array.ndim
+            and set(decoded.dimensions) <= set(dimensions)
+        }
         self._arrays = {n: on_grid[n] for n in dimensions if n in on_grid} | on_grid
         self.hidden = [n for n in dimensions if n not in on_grid]  # positions, for want of labels
         self.names = [*self._arrays, *self.hidden]
@@ -85,7 +99,7 @@ class Grid:
 
     def types(self, names: Sequence[str]) -> dict[str, pa.DataType]:
         require(names, self.names, self.name)
-        return {n: pa.int64() if n in self.hidden else self._arrays[n].arrow_type for n in names}
+        return {n: self._arrays[n].arrow_type if n in self._arrays else pa.int64() for n in names}
 
     def arrays(self, names: Sequence[str]) -> list[Decoded]:
         return [self._arrays[name] for name in names if name in self._arrays]
@@ -154,5 +168,7 @@ class Tile:
         else:
             own, values = (name,), np.r_[self.spans[name]]
         values = values.transpose([own.index(d) for d in self.spans if d in own])
-        values = np.expand_dims(values, [j for j, d in enumerate(self.spans) if d not in own])
-        return as_column(np.broadcast_to(values, self.shape).reshape(-1), name)
+        for axis, (dimension, size) in enumerate(zip(self.spans, self.shape, strict=True)):
+            if dimension not in own:
+                values = np.expand_dims(values, axis).repeat(size, axis)
+        return as_column(values.reshape(-1), name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -23,7 +23,7 @@ from dask_mom._io.paths.names import ZARR_MARKS, natural
 from dask_mom._io.plan import Request, refuse_repeats, refuse_width, require
 from dask_mom._io.storage import Batch, Storage, Types, Unit, row_edges
 from dask_mom._io.zarr import OWN
-from dask_mom._io.zarr.grids import Grid, Tile, grid_dimensions
+from dask_mom._io.zarr.grids import Grid, Tile, grid_dimensions, named_by
 from dask_mom._io.zarr.values import DAMAGE, Decoded, check
 
 #: The subgroup of such a group that marks nulls, for the columns whose type has no NaN.
@@ -72,13 +72,16 @@ def _open_group(node: Any, store: Location | None) -> _Group | Grid:
         elif OWN in node.attrs:
             group.add_own(node, store)
         else:
-            members = sorted(node.arrays(), key=lambda item: natural(item[0]))
-            arrays = {key: Decoded(array, store) for key, array in members if array.ndim}
-            if dimensions := grid_dimensions(arrays):
+            members = dict(sorted(node.arrays(), key=lambda item: natural(item[0])))
+            coordinates = named_by("coordinates", [node, *members.values()])
+            # A scalar is a column if it labels the rows, and not if it describes a projection.
+            labels = coordinates - named_by("grid_mapping", members.values())
+            arrays = {k: Decoded(a, store) for k, a in members.items() if a.ndim or k in labels}
+            if dimensions := grid_dimensions(arrays, coordinates):
                 return Grid(name, arrays, dimensions)
             for key, decoded in arrays.items():
                 group.add(key, decoded)
-    if not group.fields:
+    if not any(field.array.array.ndim for field in group.fields.values()):
         inside = ", ".join(sorted(node.group_keys())) if isinstance(node, zarr.Group) else ""
         raise DataError(f"{name} holds no arrays of rows. Its groups: {inside or 'none'}.")
     return group
@@ -100,8 +103,6 @@ class _Group:
 
     def add(self, name: str, decoded: Decoded) -> None:
         array = decoded.array
-        if array.ndim == 0:
-            return
         if array.ndim == 2 and (name == "X" or array.shape[1] != 1):
             refuse_width(array.shape[1])
             prefix = "x" if name == "X" else name
@@ -126,7 +127,7 @@ class _Group:
         """These columns, once it is certain that they form a table."""
         require(names, list(self.fields), self.name)
         fields = {name: self.fields[name] for name in names}
-        first, *others = dict.fromkeys(field.array for field in fields.values())
+        first, *others = dict.fromkeys(self._with_rows(fields.values()))
         for array in (first, *others):
             if array.array.ndim > 2 or len(array) != len(first):
                 against = "" if array is first else f", and {first.location.name} {len(first)} rows"
@@ -135,6 +136,11 @@ class _Group:
                     "need one length, and one or two dimensions; name the features to use."
                 )
         return fields
+
+    def _with_rows(self, fields: Iterable[_Field]) -> list[Decoded]:
+        """Their arrays, less the scalars. Where none is left, any other counts the rows."""
+        own = [field.array for field in fields if field.array.array.ndim]
+        return own or [next(f.array for f in self.fields.values() if f.array.array.ndim)]
 
     def types(self, names: Sequence[str]) -> dict[str, pa.DataType]:
         fields = self._used(names)
@@ -154,8 +160,9 @@ class _Group:
     ) -> Iterator[Band]:
         fields = {n: replace(f, array=checked[f.array]) for n, f in self._used(names).items()}
         matrix = _side_by_side([fields[name] for name in numeric])
+        varying = [name for name in numeric if fields[name].array.array.ndim]
         # The features decide, as they are most of what is read.
-        arrays = Counter(fields[name].array for name in numeric or fields)
+        arrays = Counter(self._with_rows(fields[name] for name in varying or fields))
         heights: Counter[int] = Counter()
         for decoded, n_columns in arrays.items():
             heights[decoded.array.chunks[0]] += n_columns
@@ -242,6 +249,8 @@ class Band:
 
         def read(name: str) -> Column:
             field = self.fields[name]
+            if not field.array.array.ndim:
+                return field.column(field.array.box(()).repeat(self.n_rows), rows)
             values = (
                 field.array[rows] if field.place is None else block(field.array)[:, field.place]
             )

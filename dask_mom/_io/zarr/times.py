@@ -7,18 +7,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_UNITS = re.compile(
-    r"(day|hour|minute|(?:milli|micro|nano)?second)s?(?: since (.+))?", re.IGNORECASE
-)
+_SECOND = 10**9
+#: Nanoseconds in each unit of UDUNITS, under its names and symbols. Any of them may take an "s".
 _NANOSECONDS = {
-    "day": 86_400 * 10**9,
-    "hour": 3_600 * 10**9,
-    "minute": 60 * 10**9,
-    "second": 10**9,
-    "millisecond": 10**6,
-    "microsecond": 10**3,
-    "nanosecond": 1,
+    spelling: length
+    for spellings, length in {
+        "week": 7 * 86_400 * _SECOND,
+        "day d": 86_400 * _SECOND,
+        "hour hr h": 3_600 * _SECOND,
+        "minute min": 60 * _SECOND,
+        "second sec s": _SECOND,
+        "millisecond millisec msec ms": 10**6,
+        "microsecond microsec usec us µs": 10**3,
+        "nanosecond nanosec nsec ns": 1,
+    }.items()
+    for spelling in spellings.split()
 }
+_UNITS = re.compile(
+    r"(?P<unit>[^\W\d]+)(?:(?:\s+(?:since|(?:after|from|ref)(?=\s+\d+-))\s+|\s*@\s*(?=\d+-))"
+    r"(?P<origin>\d.*))?",
+    re.IGNORECASE,
+)
+_ORIGIN = re.compile(
+    r"(?:(?P<packed>\d{8})|(?P<year>\d{1,4})(?:-(?P<month>\d\d?)(?:-(?P<day>\d\d?))?)?)"
+    r"(?:(?:T|\s+)(?P<hour>\d\d?)(?::?(?P<minute>\d\d?)"
+    r"(?::?(?P<second>\d\d?)(?:\.(?P<fraction>\d*))?)?)?)?"
+    r"\s*(?:Z|UTC|GMT)?"
+    r"(?:(?:\s*(?P<sign>[-+])|\s+)(?P<zone_hours>\d\d??)(?::?(?P<zone_minutes>\d\d))?)?",
+    re.IGNORECASE,
+)
 _MIXED_CALENDARS = ("standard", "gregorian")  # Julian before the reform, and Gregorian from then
 _REFORM = int(np.datetime64("1582-10-15", "s").astype(np.int64)) * 10**9
 _NOT_A_TIME = np.iinfo(np.int64).min
@@ -44,32 +61,53 @@ class TimeScale(NamedTuple):
         return ticks.view(f"{'m' if self.origin is None else 'M'}8[{name}]")
 
 
+class UnknownTimes(ValueError):
+    """The numbers stand for times, but not for ordinary dates."""
+
+
 def time_scale(attrs: dict[str, Any]) -> TimeScale | None:
+    """What an array's attributes say of its numbers; None if they are no times."""
     match = _UNITS.fullmatch(str(attrs.get("units", "")).strip())
-    if match is None or not (match[2] or str(attrs.get("dtype")).startswith("timedelta")):
+    if match is None or not (match["origin"] or str(attrs.get("dtype")).startswith("timedelta")):
         return None
-    return TimeScale(_NANOSECONDS[match[1].lower()], _origin(match[2]) if match[2] else None)
+    name = match["unit"].lower()
+    unit = _NANOSECONDS.get(name) or _NANOSECONDS.get(name.removesuffix("s"))
+    if unit is None:
+        raise UnknownTimes(
+            f"counts {match[0]!r}, and only units from nanoseconds to weeks have a fixed length. "
+            "Store it in days"
+        )
+    if not match["origin"]:
+        return TimeScale(unit, None)
+    origin, calendar = _origin(match["origin"]), str(attrs.get("calendar", "standard")).lower()
+    mixed = calendar in _MIXED_CALENDARS
+    if calendar != "proleptic_gregorian" and not (mixed and (origin is None or origin >= _REFORM)):
+        raise UnknownTimes(
+            f"counts {match[0]!r} in the calendar {calendar!r}{', from a Julian date' * mixed}, "
+            "which is not supported. Convert it to 'proleptic_gregorian', as xarray's "
+            "convert_calendar does"
+        )
+    if origin is None:
+        raise UnknownTimes(
+            f"counts {match[0]!r}, which names no date. Write the date as 2024-12-31 00:00:00"
+        )
+    return TimeScale(unit, origin)
 
 
-def calendar_problem(attrs: dict[str, Any]) -> str | None:
-    """Why these times cannot be read as ordinary dates, if they cannot."""
-    match = _UNITS.fullmatch(str(attrs.get("units", "")).strip())
-    calendar = str(attrs.get("calendar", "standard")).lower()
-    if match is None or not match[2] or calendar == "proleptic_gregorian":
+def _origin(text: str) -> int | None:
+    """Nanoseconds from 1970 UTC, if the text is a date."""
+    match = _ORIGIN.fullmatch(text)
+    if match is None:
         return None
-    if calendar in _MIXED_CALENDARS and _origin(match[2]) >= _REFORM:
+    packed = match["packed"]
+    day = (packed[:4], packed[4:6], packed[6:]) if packed else match.group("year", "month", "day")
+    year, month, day_of_month = (int(part or 1) for part in day)
+    clock = match.group("hour", "minute", "second", "zone_hours", "zone_minutes")
+    hour, minute, second, zone_hours, zone_minutes = (int(part or 0) for part in clock)
+    try:
+        date = np.datetime64(f"{year:04}-{month:02}-{day_of_month:02}", "s")
+    except ValueError:
         return None
-    julian = ", from a Julian date" if calendar in _MIXED_CALENDARS else ""
-    return (
-        f"counts {match[0]!r} in the calendar {calendar!r}{julian}, which is not supported. "
-        "Convert it to 'proleptic_gregorian', as xarray's convert_calendar does, or leave it out "
-        "by naming the features."
-    )
-
-
-def _origin(text: str) -> int:
-    import pandas as pd
-
-    padded = re.sub(r"^\d{1,3}(?=-)", lambda year: year[0].zfill(4), text.strip())  # not 2001
-    origin = pd.Timestamp(padded)
-    return int(origin.as_unit("us").asm8.view("i8")) * 1000 + origin.nanosecond
+    ahead = (-1 if match["sign"] == "-" else 1) * (60 * zone_hours + zone_minutes)
+    seconds = int(date.astype(np.int64)) + 60 * (60 * hour + minute - ahead) + second
+    return seconds * _SECOND + int((match["fraction"] or "").ljust(9, "0")[:9])

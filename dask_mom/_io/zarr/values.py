@@ -20,7 +20,7 @@ import pyarrow as pa
 from dask_mom._errors import DataError
 from dask_mom._io.paths.location import Location, public
 from dask_mom._io.zarr.chunks import guard, report_absent
-from dask_mom._io.zarr.times import calendar_problem, time_scale
+from dask_mom._io.zarr.times import UnknownTimes, time_scale
 
 DAMAGE = (ValueError, RuntimeError, EOFError, zlib.error, gzip.BadGzipFile)
 
@@ -41,9 +41,11 @@ class Decoded:
         self._scale, self._offset = attrs.get("scale_factor"), attrs.get("add_offset")
         self._unsigned = attrs.get("_Unsigned") == "true" and array.dtype.kind == "i"
         self._boolean = attrs.get("dtype") == "bool"
-        numbers = array.dtype.kind in "iuf"
-        self._problem = calendar_problem(attrs) if numbers else None
-        self._time = time_scale(attrs) if numbers and not self._problem else None
+        self._time, self._problem = None, None
+        try:
+            self._time = time_scale(attrs) if array.dtype.kind in "iuf" else None
+        except UnknownTimes as error:  # it matters only if the array is read
+            self._problem = f"{error}, or leave it out by naming the features."
 
     def __len__(self) -> int:
         return int(self.array.shape[0])
@@ -63,7 +65,15 @@ class Decoded:
 
     def checked(self) -> Decoded:
         """`check` for this array alone."""
-        return check([self], "warn")[self]
+        return check([self], "auto")[self]
+
+    @property
+    def fills_gaps(self) -> bool:
+        """Whether a chunk that is not stored is read as missing values."""
+        if self.array.fill_value is None:
+            return False
+        fill = self._decode(np.full(1, self.array.fill_value, self.array.dtype))
+        return np.ma.is_masked(fill) or (fill.dtype.kind in "fmM" and bool(np.isnan(fill[0])))
 
     @property
     def arrow_type(self) -> pa.DataType:
@@ -90,6 +100,8 @@ class Decoded:
 
     def box(self, spans: tuple[slice, ...]) -> np.ndarray:
         """The values within a span of each dimension."""
+        if not spans:  # zarr gives a scalar, which has lost the array's type
+            return self._decode(np.full(1, self._raw(()), self.array.dtype)).reshape(())
         return self._decode(self._raw(spans))
 
     def _raw(self, selection: slice | tuple[slice, ...]) -> np.ndarray:
@@ -112,7 +124,12 @@ class Decoded:
             values = values.astype(np.float64) * (self._scale or 1.0) + (self._offset or 0.0)
         if self._time is not None:
             return self._time.decode(values, np.isin(raw, self._markers))
-        return np.where(np.isin(raw, self._markers), np.nan, values) if self._markers else values
+        if not self._markers:
+            return values
+        absent = np.isin(raw, self._markers)
+        if values.dtype.kind in "iu" and values.itemsize == 8:  # floats would merge long IDs
+            return np.ma.masked_array(values, absent)
+        return np.where(absent, np.nan, values)
 
 
 def check(arrays: Iterable[Decoded], absent_chunks: str) -> dict[Decoded, Decoded]:
@@ -125,7 +142,9 @@ def check(arrays: Iterable[Decoded], absent_chunks: str) -> dict[Decoded, Decode
         checked[decoded] = own = copy.copy(decoded)
         own._stamp = uuid4().hex  # chunks that an earlier job decoded may be out of date
         with location.reading(*DAMAGE):
-            own.array, counts[location.name] = guard(decoded.array, location, absent_chunks)
+            own.array, counts[location.name] = guard(
+                decoded.array, location, absent_chunks, decoded.fills_gaps
+            )
     report_absent(counts, absent_chunks)
     return checked
 
