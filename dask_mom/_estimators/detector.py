@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._covariance.fit import fit_scatter
 from dask_mom._covariance.measures import THRESHOLD
+from dask_mom._covariance.model import Scatter
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features, MOMEstimator
@@ -22,6 +24,7 @@ from dask_mom._findings.baseline import Baseline, learn_baseline
 from dask_mom._findings.roles import CALENDAR, DATE, EMPTY, describe_roles
 from dask_mom._io.output import map_column
 from dask_mom._schema.chunk import Chunk, Layout
+from dask_mom._schema.schema import Schema
 from dask_mom._screening.detection import ScatterJudge, labels, normality
 from dask_mom._screening.profile import profile
 from dask_mom._screening.screener import Screener
@@ -53,11 +56,11 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
     offset_ : float
         Minus `threshold_`: ``decision_function = score_samples - offset_``.
     location_ : ndarray of shape (n_numeric_features,)
-        The median of each numeric column without its gross values.
+        The median of each numeric column without its gross values; 0 for a key.
     column_roles_ : dict
         For each feature that is no plain measurement, what it is: "date", "calendar field",
-        "running number", "key", "one value a file" or "empty", none of which is scored; "constant";
-        or "copy of" another column.
+        "running number", "key", "free text", "one value a file" or "empty", none of which is
+        scored; "growing measure"; "constant"; or "copy of" another column.
     n_rows_, n_dropped_, n_passes_, n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the input had column names.
@@ -108,9 +111,11 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
             self._describe(table, baseline)
             self.threshold_ = threshold or THRESHOLD
             trusted = scatter.score(Chunk(table.sample.rows.numeric)).score <= THRESHOLD
-            self._judge = ScatterJudge(scatter, profile(table.sample, trusted), self.threshold_)
+            self._schema = baseline.conceal(table.schema, table.tally.levels)
+            sizes = profile(table.sample, trusted, unscored)
+            self._judge = ScatterJudge(_within(scatter, self._schema), sizes, self.threshold_)
         self.offset_ = -self.threshold_
-        self.location_ = table.schema.centre.copy()
+        self.location_ = self._schema.centre.copy()
         self.location_[scatter.scored] = scatter.tails.centre
         if unscored:
             message = f"These columns are not scored as measurements: {describe_roles(unscored)}."
@@ -156,6 +161,20 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing != "raise"
         return tags
+
+
+def _within(scatter: Scatter, schema: Schema) -> Scatter:
+    """With the levels of `schema` alone. The others count as new ones."""
+    rarity = []
+    for scores, every, kept in zip(
+        scatter.rarity, scatter.schema.levels, schema.levels, strict=True
+    ):
+        known = dict(zip(every, scores, strict=False))
+        new = min(
+            [*scores[-1:], *(known[level] for level in known.keys() - set(kept))], default=0.0
+        )
+        rarity.append(np.array([*(known.get(level, new) for level in kept), new])[: len(scores)])
+    return replace(scatter, schema=schema, rarity=tuple(rarity))
 
 
 def _unscored(baseline: Baseline, layout: Layout) -> dict[str, str]:

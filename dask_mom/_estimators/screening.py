@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -16,17 +16,17 @@ from dask_mom._engine.once import reduce_source
 from dask_mom._estimators import parameters
 from dask_mom._findings.baseline import Baseline
 from dask_mom._findings.finding import Ignored, findings_frame
-from dask_mom._findings.inspection import Inspection
+from dask_mom._findings.inspection import Diagnosis, Inspection
 from dask_mom._io.beside import beside, map_with_input
 from dask_mom._io.carry import Carried
-from dask_mom._io.deliveries import Delivered
+from dask_mom._io.deliveries import Delivered, Delivery
 from dask_mom._io.open import as_table, fitted_offset, has_column, input_columns, open_source
 from dask_mom._io.output import map_frame
 from dask_mom._io.plan import require
 from dask_mom._io.source import Source
 from dask_mom._io.table import Table
 from dask_mom._schema.chunk import Layout
-from dask_mom._screening.files import join, summary_frame, tally_chunk
+from dask_mom._screening.files import summary_frame, tally
 from dask_mom._screening.judge import column_names
 from dask_mom._screening.linear import LinearJudge
 from dask_mom._screening.screener import COLUMNS, RESERVED, Screener
@@ -98,8 +98,8 @@ class ScreeningMixin:
     ) -> pd.DataFrame:
         """Say how each file is unlike the files that the model was fitted on. Takes one pass.
 
-        Each statistic of a file is compared with its median over the history's files, which a few
-        bad files there do not move. Data in memory counts as one file.
+        Each statistic of a file is compared with a forecast from like files of the history, which
+        a few bad files there do not move. Data in memory counts as one file.
 
         Parameters
         ----------
@@ -115,9 +115,7 @@ class ScreeningMixin:
             ``observed``, ``usual``, ``severity`` ("warn" or "fail") and ``message``.
         """
         _, source, inspection = self._open_inspection(X, y, "auto", ignore, offset=offset)
-        observer = inspection.observer
-        observed = reduce_source(source, observer.visit, observer.combine, stage="screen")
-        return findings_frame(inspection.findings(observed))
+        return findings_frame(_diagnosed(source, inspection).findings)
 
     def screen_summary(
         self, X: Any, y: Any = None, *, threshold: float | str = "auto", offset: Any = None
@@ -134,8 +132,8 @@ class ScreeningMixin:
             by which a column exceeds its usual size, and the ``problem`` in words.
         """
         screener, source = self._open_screening(X, y, offset, threshold)
-        files = reduce_source(source, partial(tally_chunk, screener), join, stage="screen")
-        return summary_frame(files or [])
+        inspection = self._inspection(screener, source, (), Ignored(()))
+        return summary_frame(_diagnosed(source, inspection).flags)
 
     def _delivered(self, X: Any, y: Any, offset: Any) -> Delivered:
         schema = self._judge.schema
@@ -165,8 +163,15 @@ class ScreeningMixin:
         delivered = self._delivered(X, y, offset)
         readable = delivered.readable(mend=mend, carried=carried)
         screener, source = self._open_screening(readable, y, offset, threshold, id_column)
-        parts = self._baseline, schema, source, delivered.files, screener.residuals, ignored
-        return screener, source, Inspection(*parts)
+        # To the checks a missing value is a finding, and never an error.
+        lenient = replace(screener, missing="drop") if self.missing == "raise" else screener
+        return screener, source, self._inspection(lenient, source, delivered.files, ignored)
+
+    def _inspection(
+        self, screener: Screener, source: Source, files: Sequence[Delivery], ignored: Ignored
+    ) -> Inspection:
+        rules = screener.residuals, partial(tally, screener), ignored
+        return Inspection(self._baseline, self._judge.schema, source, files, *rules)
 
     def _open_screening(
         self,
@@ -202,6 +207,11 @@ class ScreeningMixin:
             schema = admitting_gaps(judge.judge.schema)
             judge = replace(judge, judge=replace(judge.judge, schema=schema))
         return Screener(judge, float(threshold), self.missing, id_column, renewed), source
+
+
+def _diagnosed(source: Source, inspection: Inspection) -> Diagnosis:
+    observer = inspection.observer
+    return inspection.diagnose(reduce_source(source, observer.visit, observer.combine, "screen"))
 
 
 def _target(layout: Layout, X: Any, y: Any) -> Any:

@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
-import os
-import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._findings import roles
+from dask_mom._findings.dates import LONGEST_DURATION
+from dask_mom._findings.observer import FileObserver, whole_name
+from dask_mom._findings.quantiles import MIN_FILES, TRIM, median, n_known, quantiles
+from dask_mom._findings.receipts import MAX_RECEIPTS, name_depth, receipt_row
 from dask_mom._findings.statistics import (
     MAX_NUMERIC,
     MIN_VALUES,
     ColumnStatistics,
-    FileObserver,
+    FileStatistics,
     describe,
     stack,
-    whole_name,
 )
+from dask_mom._findings.timeline import Timeline
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk, Label
 from dask_mom._schema.sample import Sample
+from dask_mom._schema.schema import Schema
 
-#: A week of daily files. With fewer, how much files differ is not known.
-MIN_FILES = 7
-#: The share of the history's files that may be bad on either side of any one statistic.
-TRIM = 0.1
 #: The most files that a baseline keeps, and the most files times columns.
 _MAX_FILES, _MAX_CELLS = 256, 2**14
+#: A level with fewer rows than this is not stored, as it may point to a person.
+MIN_LEVEL_ROWS = 5
+#: The most levels whose shares are followed: in one column, and in all.
+_COLUMN_SHARES, _MAX_SHARES = 12, 96
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """A row per file, in the table's order, and an entry per column; NaN where none applies."""
+    """A row per file, the oldest first, and an entry per column; NaN where none applies."""
 
     columns: tuple[str, ...]  # numeric features, coded features, then the target
     input_columns: tuple[str, ...]  # all that the history had, used or not; none for an array
@@ -44,16 +48,38 @@ class Baseline:
     n_empty: int  # files with no rows, which have no row here
     rows: np.ndarray  # (files,)
     duplicates: np.ndarray  # (files,)
-    checksums: np.ndarray  # (files, 2) of its rows, and of its name
     nulls: np.ndarray  # (files, columns)
     stuck: np.ndarray  # (files, columns) the mode's share
     centre: np.ndarray  # (files, columns)
     spread: np.ndarray  # (files, columns)
-    ordinary: np.ndarray  # (2, columns) the range of ordinary values in ordinary files
-    familiar: dict[str, tuple[Label, ...]]  # per text column that is no key
-    new_levels: dict[str, np.ndarray]  # for the same columns, (files,) the unfamiliar share
+    #: (2, columns) the range of ordinary values in ordinary files. For a growing measure it is that
+    #: of the recent files, less their centres.
+    ordinary: np.ndarray
+    receipts: np.ndarray  # (m, 3) of the table's last files, kept or not, in its order
+    depth: int  # the parts of a path that name a file
+    places: np.ndarray  # (files,) the number of each one's receipt; negative if that is gone
+    path_dates: np.ndarray  # (files,)
+    dates: dict[str, np.ndarray] = field(default_factory=dict)  # (files, 2) centres and spreads
+    repeats: dict[str, np.ndarray] = field(default_factory=dict)  # per key, (files,)
+    #: Per text column that is no key, its familiar levels, and each file's share of the others.
+    familiar: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    new_levels: dict[str, np.ndarray] = field(default_factory=dict)
+    #: Per column of text or codes, its commonest levels, and their shares: (files, levels).
+    common: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    shares: dict[str, np.ndarray] = field(default_factory=dict)
     residual: np.ndarray | None = None  # (files with enough sampled rows,) their mean residual
     residual_range: float = 0.0  # the width of the range of ordinary residuals
+
+    @classmethod
+    def of_no_files(cls, columns: tuple[str, ...]) -> Baseline:
+        none, table = np.zeros(0), np.zeros((0, len(columns)))
+        ordinary, receipts = np.full((2, len(columns)), np.nan), np.zeros((0, 3), np.int64)
+        statistics = none, none, table, table, table, table, ordinary
+        return cls(columns, (), {}, False, 0, *statistics, receipts, 1, none, none)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.dates, self.path_dates, self.places)
 
     @property
     def n_files(self) -> int:
@@ -70,7 +96,25 @@ class Baseline:
 
     def new_rate(self, name: str) -> float:
         """The usual share of a file's rows whose level in this column is unfamiliar."""
-        return _median(self.new_levels.get(name, np.zeros(0)))
+        return _rate(self.new_levels.get(name, np.zeros(0)))
+
+    def conceal(self, schema: Schema, counts: Sequence[Counter[Label]]) -> Schema:
+        """A detector's schema without rare levels, those of unscored text, or the medians of keys.
+
+        `counts` has the rows of each level, for each coded feature.
+        """
+        layout, unscored = schema.layout, self.unscored
+        private = np.array([unscored.get(name) in roles.PRIVATE for name in layout.numeric], bool)
+        levels = [
+            tuple(level for level in own if rows[level] >= MIN_LEVEL_ROWS and name not in unscored)
+            for name, own, rows in zip(layout.coded, schema.levels, counts, strict=True)
+        ]
+        return replace(
+            schema,
+            centre=np.where(private, 0.0, schema.centre),
+            spread=np.where(private, 1.0, schema.spread),
+            levels=tuple(own or ("",) for own in levels),
+        )
 
 
 def history_observer(source: Source) -> FileObserver:
@@ -85,30 +129,46 @@ def history_observer(source: Source) -> FileObserver:
 
 def learn_baseline(table: ScannedTable) -> Baseline:
     observer, source = history_observer(table.source), table.source
-    files = observer.finish(table.observed)
+    every = observer.closed(table.observed)
+    kept = {i: file for i, file in enumerate(every) if isinstance(file, FileStatistics)}
+    times = _timeline(list(kept.values()), observer.columns).times
+    order = np.argsort(times, kind="stable")
+    places = np.array(list(kept))[order]
+    files = [kept[place] for place in places]
     columns = stack([file.columns for file in files])
-    labels = {name: [file.labels[name] for file in files] for name in files[0].labels}
-    new_levels = {name: _new_levels(counts) for name, counts in labels.items()}
-    rates = {name: _median(shares) for name, shares in new_levels.items()}
-    found = roles.recognise(table.sample.of_cells, table.tally, columns, rates)
-    watched = [name for name in labels if found.get(name) not in roles.UNSCORED]
-    all_kept = observer.whole is None and len(files) != observer.max_files
+    levels = {name: [f.levels.get(name, Counter()) for f in files] for name in observer.columns}
+    texts = [*source.layout.coded, *observer.columns[-1:] * bool(table.tally.classes)]
+    new_levels = {name: _new_levels(levels[name]) for name in texts}
+    rates = {name: _rate(shares) for name, shares in new_levels.items()}
+    found = roles.recognise(table.sample.of_cells, table.tally, columns, times[order], rates)
+    scored = {name: own for name, own in levels.items() if found.get(name) not in roles.UNSCORED}
+    common = _common(scored)
+    private = np.array([found.get(name) in roles.PRIVATE for name in observer.columns])
+    growing = np.array([found.get(name) == roles.GROWING for name in observer.columns])
+    depth, last = name_depth([file.source for file in every]), every[-MAX_RECEIPTS:]
     return Baseline(
         columns=observer.columns,
         input_columns=source.columns,
         roles=found,
         by_file=source.kind == "table",
-        n_empty=max(len(source.file_names) - len(files), 0) if all_kept else 0,
+        n_empty=max(len(source.file_names) - len(every), 0) if observer.whole is None else 0,
         rows=np.array([file.n_rows for file in files]),
         duplicates=np.array([file.duplicates for file in files]),
-        checksums=np.array([(file.checksum, name_hash(file.source)) for file in files], np.int64),
         nulls=np.array([file.nulls for file in files]),
         stuck=columns.mode_share,
-        centre=columns.centre,
-        spread=columns.spread,
-        ordinary=_ordinary(columns),
-        familiar={name: tuple(sorted(_familiar(labels[name]), key=str)) for name in watched},
-        new_levels={name: new_levels[name] for name in watched},
+        centre=np.where(private, np.nan, columns.centre),
+        spread=np.where(private, np.nan, columns.spread),
+        ordinary=np.where(private, np.nan, np.where(growing, _around(columns), _ordinary(columns))),
+        receipts=np.array([receipt_row(f.source, f.checksum, depth) for f in last], np.int64),
+        depth=depth,
+        places=places - (len(every) - len(last)),
+        path_dates=np.array([file.path_date for file in files]),
+        dates=_dates(files, [name for name, role in found.items() if role == roles.DATE]),
+        repeats=_repeats(files, [name for name, role in found.items() if role in roles.KEYS]),
+        familiar={n: tuple(sorted(_familiar(scored[n]), key=str)) for n in texts if n in scored},
+        new_levels={name: new_levels[name] for name in texts if name in scored},
+        common=common,
+        shares={name: _shares(levels[name], own) for name, own in common.items()},
     )
 
 
@@ -132,35 +192,60 @@ def with_residuals(
     return replace(baseline, residual=found.mean[:, 0], residual_range=float(high - low))
 
 
-def name_hash(source: str) -> int:
-    return zlib.crc32(os.path.basename(source).encode(errors="replace"))
+def _timeline(files: Sequence[FileStatistics], names: Sequence[str]) -> Timeline:
+    path_dates = np.array([file.path_date for file in files])
+    return Timeline(_dates(files, names), path_dates, np.arange(len(files)))
 
 
-def quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """Over the files, which are the first axis, of the values other than NaN.
+def _dates(files: Sequence[FileStatistics], names: Sequence[str]) -> dict[str, np.ndarray]:
+    dated = set().union(*(file.dates for file in files))
+    found = {
+        name: np.array([file.dates.get(name, (np.nan, np.nan)) for file in files])
+        for name in names
+        if name in dated
+    }
+    return {n: each for n, each in found.items() if abs(median(each[:, 0])) > LONGEST_DURATION}
 
-    Each is a file's own value, chosen so that even among few files the worst has no say.
-    """
-    ordered = np.sort(values, axis=0)
-    last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
-    places = np.rint(np.multiply.outer(shares, last)).astype(np.intp)
-    return np.take_along_axis(ordered, places, axis=0)
+
+def _repeats(files: Sequence[FileStatistics], names: Sequence[str]) -> dict[str, np.ndarray]:
+    found = {name: np.array([file.repeats.get(name, np.nan) for file in files]) for name in names}
+    return {name: each for name, each in found.items() if n_known(each) >= (1 - TRIM) * len(files)}
 
 
-def _median(values: np.ndarray) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if len(known) else 0.0
+def _rate(shares: np.ndarray) -> float:
+    return float(np.nan_to_num(median(shares)))
 
 
 def _ordinary(files: ColumnStatistics) -> np.ndarray:
     return np.r_[quantiles(files.low, [TRIM]), quantiles(files.high, [1 - TRIM])]
 
 
-def _familiar(files: Sequence[Counter[Label]]) -> set[Label]:
+def _around(files: ColumnStatistics) -> np.ndarray:
+    recent = slice(-max(MIN_FILES, len(files.centre) // 4), None)
+    low, high = ((ends - files.centre)[recent] for ends in (files.low, files.high))
+    return _ordinary(files._replace(low=low, high=high))
+
+
+def _totals(files: Sequence[Counter[Label]]) -> Counter[Label]:
+    totals: Counter[Label] = Counter()
+    for file in files:
+        totals.update(file)
+    return totals
+
+
+def _recurring(files: Sequence[Counter[Label]]) -> set[Label]:
     """The levels that more files have than could all be bad, and those that have come to stay."""
     counts = Counter(label for file in files for label in file)
     settled = set.intersection(*map(set, files[-MIN_FILES:]))
     return settled | {label for label, count in counts.items() if count > TRIM * len(files)}
+
+
+def _storable(files: Sequence[Counter[Label]]) -> set[Label]:
+    return {label for label, count in _totals(files).items() if count >= MIN_LEVEL_ROWS}
+
+
+def _familiar(files: Sequence[Counter[Label]]) -> set[Label]:
+    return _recurring(files) & _storable(files)
 
 
 def _new_levels(files: Sequence[Counter[Label]]) -> np.ndarray:
@@ -168,13 +253,31 @@ def _new_levels(files: Sequence[Counter[Label]]) -> np.ndarray:
 
     Leaving out one file would not do: its neighbours share its customers, and next month's do not.
     """
-    half = len(files) // 2
-    if not half:
-        return np.zeros(1)
-    known = [_familiar(files[half:])] * half + [_familiar(files[:half])] * (len(files) - half)
+    half, storable = len(files) // 2, _storable(files)
+    others = (files[half:], files[:half] or files)
+    early, late = (_recurring(other) & storable for other in others)
     return np.array(
         [
             sum(n for label, n in file.items() if label not in own) / (file.total() or np.nan)
-            for file, own in zip(files, known, strict=True)
+            for file, own in zip(files, [early] * half + [late] * (len(files) - half), strict=True)
         ]
     )
+
+
+def _common(columns: dict[str, list[Counter[Label]]]) -> dict[str, tuple[Label, ...]]:
+    """The levels whose shares are followed. A flag needs one."""
+    common, room = {}, _MAX_SHARES
+    for name, files in columns.items():
+        if room > 0 and sum(map(bool, files)) >= (1 - TRIM) * len(files):
+            familiar = _familiar(files)
+            levels = [label for label, _ in _totals(files).most_common() if label in familiar]
+            if len(levels) > 1:
+                two = {*levels} == {0, 1}
+                common[name] = (1,) if two else tuple(levels[: min(_COLUMN_SHARES, room)])
+                room -= len(common[name])
+    return common
+
+
+def _shares(files: Sequence[Counter[Label]], levels: Sequence[Label]) -> np.ndarray:
+    shares = [[file[level] / (file.total() or np.nan) for level in levels] for file in files]
+    return np.round(shares, 4)

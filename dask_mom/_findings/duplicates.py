@@ -1,4 +1,4 @@
-"""The share of a file's rows that repeat another, from a sketch that merges across chunks."""
+"""The share of a file's rows or keys that repeat another, from a sketch that merges."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Repeats(NamedTuple):
     @classmethod
     def of(cls, hashes: np.ndarray) -> Repeats:
         checksum = int(hashes.sum()) % 2**48
-        few = hashes[hashes < 2.0**64 * min(2 * _DISTINCT_ROWS / len(hashes), 1.0)]
+        few = hashes[hashes < 2.0**64 * min(2 * _DISTINCT_ROWS / max(len(hashes), 1), 1.0)]
         distinct, counts = np.unique(few, return_counts=True)
         if len(distinct) < _DISTINCT_ROWS:
             distinct, counts = np.unique(hashes, return_counts=True)
@@ -44,7 +44,7 @@ class Repeats(NamedTuple):
 
     @property
     def share(self) -> float:
-        return float(1 - len(self.counts) / self.counts.sum())
+        return float(1 - len(self.counts) / self.counts.sum()) if len(self.counts) else np.nan
 
     @property
     def n_copies(self) -> int:
@@ -61,9 +61,19 @@ def hash_chunk(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
     hashes, gaps = hash_rows(strided(chunk.numeric), salts[:p])
     for column in (*chunk.coded, chunk.target):
         if isinstance(column, Coded):
-            texts = (str(label).encode(errors="replace") for label in column.labels)
-            own = np.array([*map(zlib.crc32, texts), 2**32], dtype=np.uint64)[column.codes]
-            hashes = mix(hashes) + own
+            hashes = mix(hashes) + _hash_labels(column)
         elif column is not None:
             hashes = mix(hashes) + hash_rows(strided(column[:, None]), salts[p:])[0]
     return mix(hashes), gaps
+
+
+def repeats_in(column: np.ndarray | Coded) -> Repeats:
+    """Of the values that are there."""
+    if isinstance(column, Coded):
+        return Repeats.of(mix(_hash_labels(column)[column.codes >= 0]))
+    return Repeats.of(mix(column[np.isfinite(column)].astype(np.float64).view(np.uint64)))
+
+
+def _hash_labels(column: Coded) -> np.ndarray:
+    texts = (str(label).encode(errors="replace") for label in column.labels)
+    return np.array([*map(zlib.crc32, texts), 2**32], dtype=np.uint64)[column.codes]

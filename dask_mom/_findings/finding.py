@@ -18,14 +18,19 @@ CHECKS = (
     "missing_column",
     "retyped_column",
     "new_column",
+    "quotes",
     "rows",
     "duplicates",
+    "period",
     "nulls",
     "stuck",
+    "repeated_keys",
     "new_levels",
+    "shares",
     "centre",
     "spread",
     "residual",
+    "flagged",
 )
 _FIELDS = {
     "source": "string",
@@ -46,8 +51,12 @@ class Finding(NamedTuple):
     usual: float
     severity: str
     message: str
+    remedy: str = ""  # what the table's owner should look for
     history: np.ndarray | None = None  # the same statistic in the history's files, for a plot
     limits: Limits | None = None
+    unit: str = ""  # of the statistic: "share", "size" or "seconds", or empty for the column's own
+    factor: float = np.nan  # by which the whole column exceeds its usual size, if it does
+    follows: bool = False  # whether the file's lost rows may be the only cause
 
     @property
     def ignore_entry(self) -> str:

@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._findings.baseline import MIN_FILES, TRIM, Baseline, name_hash
-from dask_mom._findings.checks import Comparison
-from dask_mom._findings.duplicates import MIN_DISTINCT
+from dask_mom._findings.baseline import Baseline
+from dask_mom._findings.checks import REGISTRY
+from dask_mom._findings.checks.base import Case, History
+from dask_mom._findings.checks.rows import RowCount
+from dask_mom._findings.dates import date_in_path, date_text, duration_text
 from dask_mom._findings.finding import FAIL, WARN, Finding, Ignored
-from dask_mom._findings.statistics import (
-    MAX_NUMERIC,
-    FileObserver,
-    Files,
-    FileStatistics,
-    whole_name,
-)
+from dask_mom._findings.flags import Flags
+from dask_mom._findings.observer import FileObserver, Files, whole_name
+from dask_mom._findings.quantiles import MIN_FILES, TRIM, median
+from dask_mom._findings.receipts import own_receipt, receipt_row, tail
+from dask_mom._findings.statistics import MAX_NUMERIC, FileStatistics
 from dask_mom._io.deliveries import Delivery
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.schema import Schema
 
 _HOLDS = {"number": "numbers", "time": "times", "text": "text", "other": "nested values"}
+_REMEDIES = {
+    "missing_column": "Ask whether the column was dropped or renamed at the source.",
+    "retyped_column": "Look for a word among the numbers, or a change in the export.",
+    "new_column": "Tell those who use the table, and fit again to have it checked.",
+}
+
+
+class Diagnosis(NamedTuple):
+    findings: list[Finding]  # in the order of the files, after any that concerns them all
+    accepted: list[Finding]  # those that the user has asked to ignore
+    flags: list[Flags]  # of each file or chunk that has rows
 
 
 class Inspection:
+    """`residuals` and `flags` apply the model to a chunk."""
+
     def __init__(
         self,
         baseline: Baseline | None,
@@ -35,112 +47,150 @@ class Inspection:
         source: Source,
         deliveries: Sequence[Delivery],
         residuals: Callable[[Chunk], np.ndarray],
+        flags: Callable[[Chunk], Flags],
         ignored: Ignored,
     ) -> None:
-        self._baseline, self._schema, self._source = baseline, schema, source
-        self._deliveries, self._ignored = deliveries, ignored
-        self._known: dict[int, Any] = {}
-        familiar = {} if baseline is None else baseline.familiar
+        self._schema, self._source, self._ignored = schema, source, ignored
+        self._deliveries = deliveries
+        self._baseline = baseline or Baseline.of_no_files(FileObserver(schema.layout).columns)
         self.observer = FileObserver(
             schema.layout,
             whole_name(source),
-            familiar={name: frozenset(levels) for name, levels in familiar.items()},
-            residuals=None if baseline is None or baseline.residual is None else residuals,
+            familiar={name: frozenset(each) for name, each in self._baseline.familiar.items()},
+            keys=tuple(self._baseline.repeats),
+            residuals=None if self._baseline.residual is None else residuals,
+            flags=flags,
         )
 
-    def findings(self, observed: Files | None) -> list[Finding]:
-        """In the order of the files, after any that concerns them all."""
-        files = self.observer.finish(observed)
-        whole = self.observer.whole or "the table"
+    def diagnose(self, observed: Files | None) -> Diagnosis:
+        files, whole = self.observer.finish(observed), self.observer.whole or "the table"
         deliveries = {each.source or whole: each for each in self._deliveries}
         names = self._source.file_names or (whole,)
-        order = {name: i for i, name in enumerate(names)}
-        found = list(self._about_baseline(names[0] if len(names) == 1 else "all files"))
+        cases = [self._case(file, len(files)) for file in files]
+        found = list(self._about_baseline(names[0] if len(names) == 1 else "all files", cases))
         with_rows = {file.source for file in files}
         for name in names:
             if name not in with_rows and (self._source.file_names or not files):
                 found.append(self._empty(name, alone=not files))
             elif name in deliveries:
                 found += self._columns(name, deliveries[name])
-        for file in files:
-            delivery = deliveries.get(file.source) or deliveries.get(whole)
-            found += self._values(file, delivery.lost if delivery else set(), len(files))
-        found += self._copies(files)
+        levels = [*self._schema.levels, self._schema.classes or ()]
+        seen = dict(zip(self.observer.columns[-len(levels) :], map(set, levels), strict=True))
+        history, flags = History(self._baseline, seen, REGISTRY), []
+        for case in cases:
+            delivery = deliveries.get(case.file.source) or deliveries.get(whole)
+            own = _checked(history, case, delivery.lost if delivery else set(), self._ignored)
+            found += own
+            flags += [part.in_units(_units(own)) for part in case.file.flags]
+        order = {name: i for i, name in enumerate(names)}
         found.sort(key=lambda f: -1 if f.check == "baseline" else order.get(f.source, 0))
-        return [finding for finding in found if finding not in self._ignored]
+        accepted = [finding for finding in found if finding in self._ignored]
+        return Diagnosis([f for f in found if f not in self._ignored], accepted, flags)
 
-    def _about_baseline(self, source: str) -> Iterator[Finding]:
-        baseline, schema = self._baseline, self._schema
-        n_files = 0 if baseline is None else baseline.n_files
-        if baseline is None:
-            message = (
+    def _case(self, file: FileStatistics, n_files: int) -> Case:
+        baseline, timeline = self._baseline, self._baseline.timeline
+        is_stored = self._source.kind == "table"
+        receipt = own_receipt(
+            baseline.receipts, receipt_row(file.source, file.checksum, baseline.depth)
+        )
+        # A date further up, as of the folder that a job works in, is not the file's.
+        path = tail(file.source, baseline.depth) if timeline.has_paths and is_stored else ""
+        path_date = date_in_path(path)
+        if timeline.clocks:
+            by_path = path_date + median(timeline.times - baseline.path_dates)
+            time = file.dates.get(timeline.clocks[0], (by_path,))[0]
+            time = by_path if abs(time - by_path) > timeline.period / 2 else time
+        elif timeline.dated:
+            time = path_date
+        elif not baseline.by_file:
+            time = -np.inf  # the order of partitions is seldom that of time
+        else:
+            time = np.nan if receipt is None else receipt
+        return Case(file, is_stored or n_files == 1, is_stored, receipt, path_date, time)
+
+    def _about_baseline(self, source: str, cases: Sequence[Case]) -> Iterator[Finding]:
+        baseline, timeline, n_files = (
+            self._baseline,
+            self._baseline.timeline,
+            self._baseline.n_files,
+        )
+        messages = []
+        if not n_files:
+            messages.append(
                 "The model has no baseline, as it comes from a stream or an older release, so only "
-                "missing, retyped and empty columns are found. Fit it again on the history's files."
+                "missing, retyped and empty columns, doubled files and mostly flagged ones are "
+                "found. Fit it again on the history's files."
             )
         elif n_files < MIN_FILES:
-            message = (
+            messages.append(
                 f"The history had {n_files} file{'s' * (n_files != 1)}, too few for a baseline, "
                 f"which needs {MIN_FILES}. Row counts and spreads are not checked, and most other "
                 "findings only warn."
             )
-        elif (sparse := np.isnan(baseline.nulls[0, 0])) or schema.n_numeric > MAX_NUMERIC:
+        elif (sparse := np.isnan(baseline.nulls[0, 0])) or self._schema.n_numeric > MAX_NUMERIC:
             which = "sparse columns" if sparse else f"numbers past column {MAX_NUMERIC}"
-            message = f"The baseline leaves out {which}, so they are not checked."
-        else:
-            return
-        yield Finding(source, None, "baseline", n_files, MIN_FILES, WARN, message)
+            messages.append(f"The baseline leaves out {which}, so they are not checked.")
+        age = max((c.time - timeline.last for c in cases if np.isfinite(c.time)), default=0.0)
+        if timeline.dated and age > timeline.span:
+            messages.append(
+                f"The model is too old to follow trends and seasons: it learnt from "
+                f"{duration_text(timeline.span)} up to {date_text(timeline.last)}, and this data "
+                f"is {duration_text(age)} later. Fit it again on recent files."
+            )
+        for message in messages:
+            yield Finding(source, None, "baseline", n_files, MIN_FILES, WARN, message)
 
     def _empty(self, source: str, alone: bool) -> Finding:
         """Some writers leave empty files as a habit, which the history then shows."""
         baseline = self._baseline
-        usual = np.median(baseline.rows) if baseline and baseline.by_file else np.nan
-        habit = baseline and not alone and baseline.n_empty > TRIM * baseline.n_files
-        return Finding(
-            source, None, "rows", 0, usual, WARN if habit else FAIL, "The file has no rows."
-        )
+        usual = median(baseline.rows.astype(np.float64)) if baseline.by_file else np.nan
+        habit = not alone and baseline.n_empty > TRIM * len(baseline.receipts)
+        severity, message = WARN if habit else FAIL, "The file has no rows."
+        return Finding(source, None, "rows", 0, usual, severity, message, RowCount.remedy)
 
     def _columns(self, source: str, delivery: Delivery) -> Iterator[Finding]:
         """A column fails only if the model needs it."""
-        known = self._baseline.input_columns if self._baseline else ()
+
+        def finding(name: str, check: str, fails: bool, message: str) -> Finding:
+            severity = FAIL if fails else WARN
+            return Finding(source, name, check, np.nan, np.nan, severity, message, _REMEDIES[check])
+
+        known = self._baseline.input_columns
         present = {name.casefold() for name in delivery.columns}
         absent = [name for name in known if name.casefold() not in present]
         for name in dict.fromkeys([*delivery.missing, *absent]):
-            severity = FAIL if name in delivery.missing else WARN
             message = f"The column {name} is missing."
-            yield Finding(source, name, "missing_column", np.nan, np.nan, severity, message)
+            yield finding(name, "missing_column", name in delivery.missing, message)
         for name, (was, now) in delivery.retyped.items():
-            severity = FAIL if name in delivery.lost else WARN
             message = f"{name} holds {_HOLDS[now]}; in the history it held {_HOLDS[was]}."
-            yield Finding(source, name, "retyped_column", np.nan, np.nan, severity, message)
+            yield finding(name, "retyped_column", name in delivery.lost, message)
         expected = {name.casefold() for name in (*known, *self.observer.columns)}
         for name in delivery.columns if known else ():
             if name.casefold() not in expected:
-                message = f"The column {name} is new."
-                yield Finding(source, name, "new_column", np.nan, np.nan, WARN, message)
+                yield finding(name, "new_column", False, f"The column {name} is new.")
 
-    def _values(self, file: FileStatistics, lost: set[str], n_files: int) -> Iterator[Finding]:
-        if self._baseline is not None:
-            levels = [*self._schema.levels, self._schema.classes or ()]
-            seen = dict(zip(self.observer.columns[-len(levels) :], levels, strict=True))
-            is_file = n_files == 1 or self._source.kind == "table"
-            yield from Comparison(self._baseline, file, seen, is_file, self._known).findings(lost)
-            return
-        for name, nulls in zip(self.observer.columns, file.nulls, strict=True):
-            if nulls == 1 and name not in lost:
-                message = f"{name} is null in every row."
-                yield Finding(file.source, name, "nulls", 1, np.nan, FAIL, message)
 
-    def _copies(self, files: list[FileStatistics]) -> Iterator[Finding]:
-        """A file that was delivered twice under two names. One from the history may be a rerun."""
-        old = dict(self._baseline.checksums.tolist()) if self._baseline else {}
-        first: dict[int, str] = {}
-        for file in files:
-            if not file.n_rows * (1 - file.duplicates) >= MIN_DISTINCT:
+def _units(findings: Sequence[Finding]) -> dict[str, float]:
+    """The factor of each column that the findings put in other units."""
+    return {f.column: f.factor for f in findings if f.column and not np.isnan(f.factor)}
+
+
+def _checked(history: History, case: Case, lost: set[str], ignored: Ignored) -> list[Finding]:
+    """`lost` are the columns that the file lacks, or that could not be read."""
+    found: list[Finding] = []
+    failed: set[tuple[str | None, str]] = set()
+    is_short = False
+    for check in history.checks:
+        for finding in check.findings(case):
+            causes = {(c, name) for c in (finding.column, None) for name in check.yields_to}
+            if finding.column in lost or causes & failed:
                 continue
-            other = first.setdefault(file.checksum, file.source)
-            if other != file.source:
-                message = f"The file has the same rows as {os.path.basename(other)}."
-                yield Finding(file.source, None, "duplicates", 1, 0, FAIL, message)
-            elif old.get(file.checksum, own := name_hash(file.source)) != own:
-                message = "The file has the same rows as a file of the history."
-                yield Finding(file.source, None, "duplicates", 1, 0, WARN, message)
+            if is_short and check.follows_rows and np.isnan(finding.factor):
+                finding = finding._replace(severity=WARN, remedy="", follows=True)
+            # A row count that is accepted holds no file, and so must excuse nothing else.
+            is_accepted = finding.check == "rows" and finding in ignored
+            if (finding.severity == FAIL and not is_accepted) or finding.check == "stuck":
+                failed.add((finding.column, finding.check))
+                is_short |= finding.check == "rows" and finding.observed < finding.usual
+            found.append(finding)
+    return found

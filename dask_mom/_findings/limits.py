@@ -1,79 +1,109 @@
-"""How far a file's statistic may lie from its median over the history's files.
+"""How far a file's statistic may lie from its forecast.
 
-A limit is the wider of two: a multiple of the distance from the median to the decile on that side,
-and a floor of practical size. Deciles, like the median, do not move for a few bad files.
+A limit is the wider of two: the distance that keeps a good file within its budget of false alarms,
+and a floor of practical size.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._findings.baseline import MIN_FILES, TRIM, quantiles
+from dask_mom._findings.forecast import Band
 
-#: Times the distance to the decile. For a normal statistic that is 4.5 deviations, so that one of
-#: a hundred checks fails by chance about once in 1,500 files.
-_DECILES = 3.5
+#: The chance that a good file passes any limit, where the statistics are normal about their
+#: forecasts. It is shared equally by all of them (Bonferroni), as in Tu et al. (KDD 2023).
+FALSE_ALARMS = 0.005
+#: An error that is read from quantiles is as uncertain as a deviation of this share of the files.
+_EFFICIENCY = 0.6
+#: The most standard errors to a limit. It binds below about ten files, where the floors take over.
+_MAX_ERRORS = 10.0
+_DECILE = 1.2816  # of a standard normal variable
 #: A share that is all of the rows is past its limit if even the upper decile makes it so rare.
 _CHANCE = 1e-3
-#: A share's limit lies at least this many standard errors from the usual share.
-_ERRORS = 3.5
 #: However much sizes vary, an order of magnitude beyond the decile is past the limit.
-_MAGNITUDE = 10.0
+_MAGNITUDE = np.log(10.0)
 
 
 class Limits(NamedTuple):
     usual: float
     low: float
     high: float
+    like: str = ""  # the files that `usual` is of, such as "on a Tuesday"; empty for all
+    #: The limits if the one or two like files of the history were good.
+    hinted: tuple[float, float] = (np.nan, np.nan)
+
+    def exclude(self, observed: float) -> bool:
+        """False where either is NaN."""
+        return bool(observed < self.low or observed > self.high)
+
+    def excuse(self, observed: float) -> bool:
+        return bool(self.hinted[0] <= observed <= self.hinted[1])
+
+    @property
+    def usually(self) -> str:
+        return f"{self.like} usually" if self.like and np.isnan(self.hinted[0]) else "usually"
 
 
-def linear_limits(history: np.ndarray, floor: float) -> Limits:
-    """NaN if no file of the history has the statistic."""
-    lower, usual, upper = quantiles(history, [TRIM, 0.5, 1 - TRIM])
-    # Deciles of few files are uncertain, and lie too near the median as often as not.
-    factor = _DECILES * (1 + MIN_FILES / max(int(np.sum(~np.isnan(history))), 1))
-    below, above = np.maximum(factor * np.array([usual - lower, upper - usual]), floor)
-    return Limits(float(usual), float(usual - below), float(usual + above))
+class Budget(NamedTuple):
+    """The false alarms of one file, shared by `n_statistics`."""
+
+    n_statistics: int
+
+    def linear(self, band: Band, floor: float, error: float = 0.0) -> Limits:
+        """`error` is the statistic's own sampling error in the new file."""
+        return _limits(band, self._widths(band, floor, error), float)
+
+    def ratio(self, band: Band, factor: float, error: float = 0.0) -> Limits:
+        """For a size, whose `band` is of logarithms. `factor` is the floor."""
+        widths = self._widths(band, np.log(factor), error)
+        widths = np.minimum(widths, _DECILE * np.array(band.errors) + _MAGNITUDE)
+        return _limits(band, widths, lambda log: float(np.exp(min(log, 700.0))))
+
+    def share(self, band: Band, floor: float, n_rows: int) -> Limits:
+        """For a share of `n_rows` rows, whose `band` is of `angle`s. `floor` is in angles too."""
+        error = 1 / (2 * np.sqrt(max(n_rows, 1)))
+        return _limits(band, self._widths(band, floor, error), _share)
+
+    def rise(self, band: Band, floor: float, n_rows: int) -> Limits:
+        """For a share that is bad only when high. `floor` is the least rise that counts."""
+        limits = self.share(band, 0.0, n_rows)
+        high = float(np.clip(limits.high, limits.usual + floor, 1.0))
+        if _share(band.expected + band.leeway[1] + _DECILE * band.errors[1]) ** n_rows < _CHANCE:
+            high = min(high, 1 - 0.5 / n_rows)
+        return limits._replace(low=0.0, high=high)
+
+    def _widths(self, band: Band, floor: float, error: float) -> np.ndarray:
+        chance = FALSE_ALARMS / (2 * max(self.n_statistics, 1))
+        learnt = _errors_to_limit(chance, _EFFICIENCY * max(band.n_files, 1))
+        known = _errors_to_limit(chance, np.inf)
+        return np.maximum(learnt * np.array(band.errors), max(floor, known * error))
 
 
-def ratio_limits(history: np.ndarray, factor: float) -> Limits:
-    """For sizes, on a log scale. Where zeros are common, there is no lower limit."""
-    positive = history > 0
-    with np.errstate(over="ignore"):
-        logs = linear_limits(np.log(np.where(positive, history, np.nan)), np.log(factor))
-        _, low, high = np.exp(logs).tolist()
-    lower, upper = quantiles(np.where(positive, history, np.nan), [TRIM, 1 - TRIM]).tolist()
-    low, high = max(low, lower / _MAGNITUDE), min(high, upper * _MAGNITUDE)
-    zeros = np.count_nonzero(history == 0) > TRIM * np.count_nonzero(history >= 0)
-    if zeros and positive.sum() < MIN_FILES:
-        high = np.inf
-    return Limits(float(quantiles(history, [0.5])[0]), 0.0 if zeros else low, high)
+def angle(shares: np.ndarray | float) -> np.ndarray:
+    """The arcsine of the root gives a share the same error at every size (Anscombe, 1948)."""
+    return np.arcsin(np.sqrt(np.clip(shares, 0.0, 1.0)))
 
 
-def share_limits(history: np.ndarray, floor: float, n_rows: int) -> Limits:
-    """For a share of `n_rows` rows that is bad when high. `floor` is the least rise that counts.
-
-    The arcsine of the root gives a share the same error at every size (Anscombe, 1948).
-    """
-    angles = linear_limits(np.arcsin(np.sqrt(history)), _ERRORS / (2 * np.sqrt(max(n_rows, 1))))
-    usual, upper = quantiles(history, [0.5, 1 - TRIM]).tolist()
-    high = float(np.clip(np.sin(np.minimum(angles.high, np.pi / 2)) ** 2, usual + floor, 1.0))
-    if upper**n_rows < _CHANCE:
-        high = min(high, 1 - 0.5 / n_rows)
-    return Limits(usual, 0.0, high)
+def log_size(sizes: np.ndarray) -> np.ndarray:
+    return np.log(np.where(sizes > 0, sizes, np.nan))
 
 
-def drifts(history: np.ndarray) -> bool:
-    """Whether neighbouring files are surely more alike than files far apart, as with seasons.
+def _share(angle: float) -> float:
+    return round(float(np.sin(np.clip(angle, 0.0, np.pi / 2)) ** 2), 12)
 
-    It is the rank version of von Neumann's ratio (Bartels, 1982), three errors below its mean of 2.
-    """
-    values = history[~np.isnan(history)]
-    if len(values) < MIN_FILES:
-        return False
-    ordered = np.sort(values)
-    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
-    steps, spread = np.sum(np.diff(ranks) ** 2), np.sum((ranks - ranks.mean()) ** 2)
-    return bool(steps < max(2 - 6 / np.sqrt(len(values)), 0.5) * spread)
+
+@cache
+def _errors_to_limit(chance: float, degrees: float) -> float:
+    from scipy.special import stdtrit
+
+    return min(-float(stdtrit(min(degrees, 1e6), chance)), _MAX_ERRORS)
+
+
+def _limits(band: Band, widths: np.ndarray, undo: Callable[[float], float]) -> Limits:
+    low, high = band.expected + (widths + band.leeway) * [-1, 1]
+    hinted = (undo(low + band.hint), undo(high + band.hint)) if band.hint else (np.nan, np.nan)
+    return Limits(undo(band.expected), undo(low), undo(high), band.like, hinted)

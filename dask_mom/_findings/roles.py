@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
+from dask_mom._findings.dates import LONGEST_DURATION, unpacked
+from dask_mom._findings.forecast import sure_slope
 from dask_mom._findings.statistics import MAX_NUMERIC, ColumnStatistics
 from dask_mom._schema.chunk import Label, Matrix, is_dense
 from dask_mom._schema.learn import looks_like_id
@@ -15,8 +18,12 @@ from dask_mom._schema.tally import Tally
 
 DATE, CALENDAR, RUNNING, KEY = "date", "calendar field", "running number", "key"
 PER_FILE, EMPTY, CONSTANT = "one value a file", "empty", "constant"
+FREE_TEXT, GROWING = "free text", "growing measure"
 #: Tomorrow's values in such a column are new, or have no past, so it is not scored.
-UNSCORED = (DATE, CALENDAR, RUNNING, KEY, PER_FILE, EMPTY)
+UNSCORED = (DATE, CALENDAR, RUNNING, KEY, FREE_TEXT, PER_FILE, EMPTY)
+#: These name a row, and a model stores no value of them, nor of free text.
+KEYS = (KEY, RUNNING)
+PRIVATE = (*KEYS, FREE_TEXT)
 
 #: A pattern must hold for this share of the files or rows, which leaves room for bad ones.
 _MOSTLY = 0.85
@@ -25,21 +32,33 @@ _MIN_ROWS = 20
 #: Files that show a value per file, and a rise from file to file. Ten files rise by chance in
 #: eight steps of nine once in 3,600 times.
 _MIN_FILES, _MIN_RISING = 3, 10
-_LONGEST_DURATION = 1e8  # seconds, or three years: a larger time is a date
+#: A steady trend moves the files' medians by this many deviations around it. Seasons do not.
+_STEADY = 15.0
+#: Text is a key, whatever its name, with more levels than this; with few it is a label.
+_MANY_LEVELS, _FEW_LEVELS = 1000, 20
+_SENTENCE = 3  # words
 _CALENDAR_WORDS = re.compile(
     r"year|yr|quarter|qtr|season|month|mon|mnth|week|wk|day|date|[wmy]day|weekday|do[wmy]"
     r"|(day|week)of(week|month|year)|period"
 )
-_KEY_WORDS = ("id", "key", "uuid", "guid")
+_KEY_WORDS = ("id", "key", "uuid", "guid", "ssn", "iban")
+#: Such a name may be a count's or a flag's too, so it makes a key only of long and varied values.
+_NUMBER_WORDS = ("no", "nr", "num", "number", "account", "phone", "mobile", "email", "card")
+_LONG_NUMBER = 1e5
 _DATE_TEXT = re.compile(r"(\d{4}[-/]\d\d([-/]\d\d)?|\d\d?[-/.]\d\d?[-/.]\d{4})($|[T ]\d)")
 
 
 def recognise(
-    sample: Sample, tally: Tally, files: ColumnStatistics, new_rates: Mapping[str, float]
+    sample: Sample,
+    tally: Tally,
+    files: ColumnStatistics,
+    times: np.ndarray,
+    new_rates: Mapping[str, float],
 ) -> dict[str, str]:
     """The role of each feature that is no plain measurement, in the order of the features.
 
-    `files` has a row per file, and `new_rates` each text column's usual share of new levels.
+    `files` has a row per file, in the order of their `times`. `new_rates` has each text column's
+    usual share of new levels.
     """
     schema, raw = sample.rows.schema, sample.raw
     assert raw is not None
@@ -52,6 +71,7 @@ def recognise(
             own = ColumnStatistics(*(values[:, j] for values in files))
             is_time, there = name in layout.timestamps, np.isfinite(line)
             role = _of_numbers(name, line[there], sample.positions[rows][there], is_time, own)
+            role = role or (GROWING if _grows(times, own.centre) else None)
             roles[name] = role or (None if tally.varied[j] else CONSTANT)
         roles |= _copies(sample, [j for j, n in enumerate(roles) if not roles[n]], lines)
     for j, name in enumerate(layout.numeric):
@@ -62,9 +82,16 @@ def recognise(
         if j in tally.crowded or not levels:
             roles[name] = KEY if j in tally.crowded else EMPTY
         else:
-            is_key = looks_like_id(len(levels), levels.total()) or new_rates[name] > _MOSTLY
-            roles[name] = _of_text(name, list(levels), raw.coded[j].codes[rows], is_key)
+            # The share of new levels says little where the files are few, or the rows.
+            is_new = (
+                new_rates[name] > _MOSTLY and len(files.count) > 1 and len(levels) > _FEW_LEVELS
+            )
+            roles[name] = _of_text(name, levels, raw.coded[j].codes[rows], is_new)
     return {name: role for name in layout.features if (role := roles.get(name))}
+
+
+def is_named_key(name: str) -> bool:
+    return _last_word(name) in _KEY_WORDS
 
 
 def describe_roles(roles: Mapping[str, str], limit: int = 12) -> str:
@@ -83,18 +110,16 @@ def _of_numbers(
     if not len(values):
         return None
     if is_time:
-        return DATE if np.median(np.abs(values)) > _LONGEST_DURATION else None
+        return DATE if np.median(np.abs(values)) > LONGEST_DURATION else None
     whole = np.mean(values == np.rint(values)) > _MOSTLY
-    if whole and _is_packed_date(values):
+    if whole and np.mean(~np.isnan(unpacked(values))) > _MOSTLY:
         return DATE
     if whole and _is_calendar_field(name, values):
         return CALENDAR
-    if whole and _last_word(name) in _KEY_WORDS:
+    if whole and (is_named_key(name) or _are_serial_numbers(name, values)):
         return KEY
     known = ~np.isnan(files.centre)
     centres = files.centre[known]
-    if len(centres) >= _MIN_RISING and np.mean(np.diff(centres) > 0) > _MOSTLY:
-        return RUNNING
     if whole and len(centres) >= _MIN_FILES and np.mean(centres == np.median(centres)) < _MOSTLY:
         if np.mean(files.mode_share[known] == 1) > _MOSTLY:
             return PER_FILE
@@ -104,12 +129,29 @@ def _of_numbers(
     return RUNNING if whole and _counts_rows(values, positions) else None
 
 
-def _of_text(name: str, levels: list[Label], codes: np.ndarray, is_key: bool) -> str | None:
-    if np.mean([bool(_DATE_TEXT.match(str(level))) for level in levels[:_ROWS]]) > _MOSTLY:
+def _grows(times: np.ndarray, centres: np.ndarray) -> bool:
+    """The files' medians rise, or fall, at nearly every step or along a line."""
+    known = ~np.isnan(times + centres)
+    if known.sum() < _MIN_RISING:
+        return False
+    steps = np.diff(centres[known])
+    monotone = max(np.mean(steps > 0), np.mean(steps < 0)) > _MOSTLY
+    return bool(monotone or sure_slope(times[known], centres[known], _STEADY))
+
+
+def _of_text(name: str, levels: Counter[Label], codes: np.ndarray, is_new: bool) -> str | None:
+    texts = [str(level) for level in list(levels)[:_ROWS]]
+    if np.mean([bool(_DATE_TEXT.match(text)) for text in texts]) > _MOSTLY:
         return DATE
     if _is_calendar_field(name, codes[codes >= 0]):
         return CALENDAR
-    return KEY if is_key else CONSTANT if len(levels) == 1 else None
+    wordy = np.median([len(text.split()) for text in texts]) > _SENTENCE
+    rare = sum(count for count in levels.values() if count <= 2) > levels.total() / 4
+    named = _last_word(name) in (*_KEY_WORDS, *_NUMBER_WORDS) and len(levels) > _FEW_LEVELS
+    many = len(levels) > _MANY_LEVELS or looks_like_id(len(levels), levels.total())
+    if wordy and (rare or many or is_new):
+        return FREE_TEXT
+    return KEY if is_new or named or many else CONSTANT if len(levels) == 1 else None
 
 
 def _last_word(name: str) -> str:
@@ -124,11 +166,16 @@ def _is_calendar_field(name: str, values: np.ndarray) -> bool:
     return bool(named and len(values) > 1 and np.mean(values[1:] == values[:-1]) > _MOSTLY)
 
 
-def _is_packed_date(values: np.ndarray) -> bool:
-    """Such as 20240131."""
-    year, month, day = values // 10_000, values // 100 % 100, values % 100
-    valid = (abs(year - 2000) < 100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
-    return bool(valid.mean() > _MOSTLY)
+def _are_serial_numbers(name: str, values: np.ndarray) -> bool:
+    """Long numbers that are named so, or that never repeat and lie evenly, as no measure does."""
+    least, lower, upper, most = np.quantile(values, [0.02, 0.25, 0.75, 0.98])
+    if len(values) < _MIN_ROWS or least < _LONG_NUMBER:
+        return False
+    n_distinct = len(np.unique(values))
+    if _last_word(name) in _NUMBER_WORDS:
+        return n_distinct > _FEW_LEVELS
+    even = least > 10 * _LONG_NUMBER and upper - lower > 0.47 * (most - least)
+    return bool(even and n_distinct > 0.99 * max(len(values), 10 * _MIN_ROWS))
 
 
 def _counts_rows(values: np.ndarray, positions: np.ndarray) -> bool:

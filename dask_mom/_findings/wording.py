@@ -1,8 +1,13 @@
-"""Numbers as a sentence gives them."""
+"""Numbers and names as a sentence gives them."""
+
+import unicodedata
+from collections.abc import Collection
 
 import numpy as np
 
-_LABEL_LENGTH = 40
+_LABEL_LENGTH, _NAMED = 60, 4
+#: Joiners, marks of direction and tags are part of ordinary words and emoji.
+_IN_WORDS = {*"\u00ad\u200c\u200d\u200e\u200f\u061c", *map(chr, range(0xE0020, 0xE0080))}
 
 
 def percent(share: float) -> str:
@@ -32,8 +37,36 @@ def about(estimate: float, value: float) -> str:
 
 
 def label(value: object) -> str:
-    text = str(value)
-    return repr(text if len(text) <= _LABEL_LENGTH else f"{text[:_LABEL_LENGTH]}…")
+    return f"'{shortened(value, _LABEL_LENGTH)}'"
+
+
+def readable(text: object) -> str:
+    """With escapes for the characters that could steer a terminal or reorder a line."""
+    return "".join(
+        c
+        if c.isprintable() or c in _IN_WORDS or unicodedata.category(c) == "Zs"
+        else ascii(c)[1:-1]
+        for c in str(text)
+    )
+
+
+def shortened(text: object, length: int) -> str:
+    """Cut in the middle, as labels and paths differ at their ends."""
+    text = readable(text)
+    return text if len(text) <= length else f"{text[: length // 3]}…{text[-2 * length // 3 + 1 :]}"
+
+
+def listed(names: Collection[str]) -> str:
+    shown = list(names)
+    if len(shown) > _NAMED:
+        shown[_NAMED - 1 :] = ["other columns"]
+    return shown[0] if len(shown) == 1 else f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
+def multiple(names: Collection[str], factor: float) -> str:
+    size = f"{factor:,.8g}" if factor > 1 else f"1/{1 / factor:,.8g}"
+    verb, own = ("is", "its") if len(names) == 1 else ("are", "their")
+    return f"{listed(names)} {verb} {size} × {own} usual size"
 
 
 def rows(count: int) -> str:

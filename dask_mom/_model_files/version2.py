@@ -6,13 +6,29 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dask_mom._model_files.kinds import RECORDS, Record
 
 Fields = dict[str, Any]
 
+
+def _undated_baseline(fields: Fields) -> Fields:
+    """It knew its files by their last names and their order alone."""
+    if "receipts" in fields:
+        return fields
+    fields = dict(fields)
+    receipts = fields.pop("checksums")[:, [0, 1, 1]] * [1, 1, 0]  # their folders are not known
+    order = {"places": np.arange(len(receipts)), "path_dates": np.full(len(receipts), np.nan)}
+    unknown: Fields = {name: {} for name in ("dates", "repeats", "common", "shares")}
+    return fields | order | unknown | {"receipts": receipts, "depth": 1}
+
+
 #: By tag, the functions that turn a record's fields of then into today's, in turn. The values
 #: of the fields are today's objects already.
-_STEPS: dict[str, list[Callable[[Fields], Fields]]] = {}
+_STEPS: dict[str, list[Callable[[Fields], Fields]]] = {
+    "baseline": [_undated_baseline],
+}
 
 
 def builders() -> dict[str, Callable[[Fields], Any]]:

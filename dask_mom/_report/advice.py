@@ -15,20 +15,6 @@ from dask_mom._screening.digest import Digest, WorstRow
 _FINDINGS, _PLACES, _COLUMNS, _EXAMPLES = 12, 5, 4, 4
 _STANDS_OUT = 5.0  # times the share flagged in the rest of the table
 _MIN_OUTLIERS = 10
-_REMEDIES = {
-    "baseline": "",
-    "missing_column": "Ask whether the column was dropped or renamed at the source.",
-    "retyped_column": "Look for a word among the numbers, or a change in the export.",
-    "new_column": "Tell those who use the table, and fit again to have it checked.",
-    "rows": "Check that the export ran once, and to its end.",
-    "duplicates": "Check whether the rows were loaded twice, or multiplied by a join.",
-    "nulls": "Check the feed or the join that fills this column.",
-    "stuck": "Look for a stuck sensor, or a default in place of the real values.",
-    "new_levels": "Look for a change of spelling or of codes.",
-    "centre": "Look for a change of units, or two columns that changed places.",
-    "spread": "Look for a change of units, or a code in place of the real values.",
-    "residual": "Check whether the target, or a column that predicts it, changed its meaning.",
-}
 
 
 class Verdict(NamedTuple):
@@ -71,7 +57,7 @@ def trouble(digest: Digest) -> list[tuple[str, str]]:
     for file in digest.worst_files if digest.n_files > 1 else ():
         own = file.n_rows - file.n_missing
         others = (n_outliers - file.n_outliers) / max(n_judged - own, 1)
-        named = file.swaps or any(factor.n_rows >= own for factor in file.factors.values())
+        named = file.swaps or any(n_rows >= own for n_rows in file.multiples.values())
         if named or (file.n_outliers >= _MIN_OUTLIERS and file.share > _STANDS_OUT * others):
             found[file.source] = file.problem
             n_judged, n_outliers = (
@@ -103,7 +89,7 @@ def shown_findings(digest: Digest) -> list[dict[str, Any]]:
     return [
         {
             "finding": (finding := digest.findings[number]),
-            "remedy": _REMEDIES[finding.check],
+            "remedy": finding.remedy,
             "accept": shlex.quote(f"--ignore={finding.ignore_entry}"),
             "plot": strip(finding),
         }

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dask_mom._engine.once import reduce_source
 from dask_mom._errors import DataError
-from dask_mom._findings.statistics import FileObserver, Files
+from dask_mom._findings.observer import FileObserver, Files
 from dask_mom._io.beside import beside
 from dask_mom._io.carry import Carried, carried_names, pandas_notes
 from dask_mom._io.paths.listing import format_of
@@ -19,6 +19,7 @@ from dask_mom._io.paths.location import PathLike, public
 from dask_mom._io.writing.write import write_outputs
 from dask_mom._schema.chunk import Chunk
 from dask_mom._screening.digest import Digest
+from dask_mom._screening.files import tally
 from dask_mom._screening.judge import MISSING, Verdicts
 from dask_mom._screening.screener import COLUMNS, Screener
 
@@ -82,7 +83,7 @@ def screen_table(
     if found is None and not mend:
         raise DataError("There are no rows to screen.")
     digest, files = found or (Digest.of_nothing(screener.threshold), None)
-    return replace(digest, findings=tuple(inspection.findings(files)))
+    return digest.diagnosed(inspection.diagnose(files))
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ class _Job:
         verdicts = self.screener.verdicts(chunk)
         digest = Digest.of(self.screener, chunk, verdicts, self.plotted)
         tables = (self._table(name, chunk, verdicts) for name in self.outputs)
-        return tables, (digest, self.observer.visit(chunk, place))
+        flags = tally(self.screener, chunk, verdicts)
+        return tables, (digest, self.observer.visit(chunk, place, flags))
 
     def measure(self, chunk: Chunk, place: tuple[int, int]) -> tuple[Digest, Files]:
         return self.write(chunk, place)[1]

@@ -29,7 +29,7 @@ def strip(finding: Finding) -> Strip | None:
     """None for a finding that has no history."""
     if finding.history is None or finding.limits is None:
         return None
-    history, (usual, low, high) = finding.history, finding.limits
+    history, (usual, low, high) = finding.history, finding.limits[:3]
     known = np.flatnonzero(np.isfinite(history))
     values = np.r_[history[known], finding.observed, usual]
     logarithmic = finding.check in _SIZES and values.min() > 0

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_mom._findings import wording
 from dask_mom._findings.finding import FAIL, Finding
+from dask_mom._findings.flags import Flags, total
+from dask_mom._findings.inspection import Diagnosis
 from dask_mom._schema.chunk import Chunk, Coded
 from dask_mom._screening.cloud import Cloud
-from dask_mom._screening.files import FileTally, join, tally
+from dask_mom._screening.files import file_record
 from dask_mom._screening.judge import REASONS, Verdicts
 from dask_mom._screening.screener import Screener, blamed_values
 
@@ -46,56 +49,53 @@ class WorstRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Digest:
+    """The rows' part merges from chunk to chunk. `diagnosed` adds the files' part."""
+
     threshold: float
-    total: FileTally  # over all files
     reasons: np.ndarray  # rows by reason
     cloud: Cloud
     rows: list[WorstRow]  # the worst first
-    files: list[FileTally]  # in table order: the first, the last and the worst between them
-    n_files: int
-    findings: tuple[Finding, ...] = ()  # once the whole table is read
+    files: tuple[Flags, ...] = ()  # in table order
+    findings: tuple[Finding, ...] = ()
+    accepted: tuple[Finding, ...] = ()  # by the user, with `ignore`
 
     @classmethod
     def of_nothing(cls, threshold: float) -> Digest:
         nothing = np.zeros(0, np.int64)
-        reasons = np.zeros(len(REASONS), np.int64)
-        return cls(threshold, FileTally(""), reasons, Cloud(nothing, nothing), [], [], 0)
+        return cls(threshold, np.zeros(len(REASONS), np.int64), Cloud(nothing, nothing), [])
 
     @classmethod
     def of(
         cls, screener: Screener, chunk: Chunk, verdicts: Verdicts, plotted: bool = True
     ) -> Digest:
         """Unless it is to be `plotted`, its cloud is empty."""
-        file = tally(screener, chunk, verdicts)
         seen = verdicts if plotted else verdicts.take(slice(0))
         return cls(
             screener.threshold,
-            file,
             np.bincount(verdicts.reason, minlength=len(REASONS)),
             Cloud.of(seen.reason, seen.leverage, seen.score, seen.residual),
             _worst_rows(screener, chunk, verdicts),
-            [file],
-            1,
         )
 
     def merge(self, other: Digest) -> Digest:
         """With the digest of the rows that follow."""
-        files = join(self.files, other.files)
-        n_shared = len(self.files) + len(other.files) - len(files)
-        # The files at the ends may go on in a neighbour, so they cannot be ranked yet.
-        inner = sorted(range(1, len(files) - 1), key=lambda i: _rank(files[i]))[:WORST_FILES]
-        return Digest(
-            self.threshold,
-            self.total.merge(other.total),
-            self.reasons + other.reasons,
-            self.cloud.merge(other.cloud),
-            _examples(self.rows + other.rows),
-            [files[i] for i in sorted({0, *inner, len(files) - 1})],
-            self.n_files + other.n_files - n_shared,
-        )
+        reasons, cloud = self.reasons + other.reasons, self.cloud.merge(other.cloud)
+        return Digest(self.threshold, reasons, cloud, _examples(self.rows + other.rows))
+
+    def diagnosed(self, diagnosis: Diagnosis) -> Digest:
+        findings, accepted, flags = diagnosis
+        return replace(self, files=tuple(flags), findings=tuple(findings), accepted=tuple(accepted))
+
+    @cached_property
+    def total(self) -> Flags:
+        return total(self.files)
 
     @property
-    def worst_files(self) -> list[FileTally]:
+    def n_files(self) -> int:
+        return len(self.files)
+
+    @property
+    def worst_files(self) -> list[Flags]:
         return sorted(self.files, key=_rank)[:WORST_FILES]
 
     def exceeds(self, max_outlier_rate: float | None) -> bool:
@@ -119,21 +119,21 @@ class Digest:
             "new_levels": dict(total.new_levels),
             "causes": total.causes(),
             "n_files": self.n_files,
-            "worst_files": [file.record() for file in self.worst_files],
-            "findings": [
-                {name: _finite(value) for name, value in finding.record().items()}
-                for finding in self.findings
-            ],
+            "worst_files": [file_record(file) for file in self.worst_files],
+            "findings": list(map(_record, self.findings)),
+            "accepted": list(map(_record, self.accepted)),
             "worst_rows": [
                 {name: _finite(value) for name, value in row._asdict().items()} for row in self.rows
             ],
         }
 
 
-def _rank(file: FileTally) -> tuple[bool, float]:
-    return not (file.factors or file.swaps), -file.n_outliers / (
-        file.n_rows - file.n_missing + _PRIOR_ROWS
-    )
+def _rank(file: Flags) -> tuple[bool, float]:
+    return not (file.multiples or file.swaps), -file.n_outliers / (file.n_judged + _PRIOR_ROWS)
+
+
+def _record(finding: Finding) -> dict[str, Any]:
+    return {name: _finite(value) for name, value in finding.record().items()}
 
 
 def _finite(value: Any) -> Any:

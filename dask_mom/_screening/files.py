@@ -1,19 +1,16 @@
-"""What went wrong in one file, as a small record that merges across the file's chunks."""
+"""From a chunk's verdicts to the flags of its file, and from those to the summary by file."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dask_mom._findings.wording import percent
-from dask_mom._findings.wording import rows as _rows
-from dask_mom._schema.chunk import Chunk
-from dask_mom._screening.factors import Factor, find_factors
+from dask_mom._findings.flags import KEPT, Flags, largest
+from dask_mom._schema.chunk import Chunk, is_dense
 from dask_mom._screening.judge import MISSING, Verdicts
 from dask_mom._screening.screener import Screener, blamed_values
 from dask_mom._screening.swaps import find_swaps
@@ -21,11 +18,8 @@ from dask_mom._screening.swaps import find_swaps
 if TYPE_CHECKING:
     import pandas as pd
 
-K = TypeVar("K")
-_KEPT = 64  # entries in each of a record's counters
-_NAMED = 4  # columns that one sentence names
-_MIN_REPEATS = 3
-_SENTINEL_SHARE = 0.3  # of the outliers blamed on its column
+#: Where one column takes the blame for this share of the rows, it may hide other wrong cells.
+_CROWDING = 0.2
 _FIELDS = {
     "source": "string",
     "n_rows": "int64",
@@ -39,171 +33,79 @@ _FIELDS = {
 }
 
 
-@dataclass(frozen=True)
-class FileTally:
-    source: str
-    n_rows: int = 0
-    n_missing: int = 0
-    n_outliers: int = 0
-    blamed: Counter[str] = field(default_factory=Counter)  # outliers by column
-    repeats: Counter[tuple[str, float]] = field(default_factory=Counter)  # and by its value
-    factors: dict[str, Factor] = field(default_factory=dict)
-    new_levels: Counter[str] = field(default_factory=Counter)
-    swaps: Counter[tuple[str, str]] = field(default_factory=Counter)  # outliers by pair of columns
-    n_unseen: int = 0  # of `n_missing`, those in chunks where they are most of the rows
-
-    def merge(self, other: FileTally) -> FileTally:
-        factors = dict(self.factors)
-        for name, factor in other.factors.items():
-            factors[name] = factors[name].merge(factor) if name in factors else factor
-        return FileTally(
-            self.source,
-            self.n_rows + other.n_rows,
-            self.n_missing + other.n_missing,
-            self.n_outliers + other.n_outliers,
-            _largest(self.blamed + other.blamed),
-            _largest(self.repeats + other.repeats),
-            dict(list(factors.items())[:_KEPT]),
-            _largest(self.new_levels + other.new_levels),
-            _largest(self.swaps + other.swaps),
-            self.n_unseen + other.n_unseen,
-        )
-
-    @property
-    def share(self) -> float:
-        """Outliers among the rows that could be judged."""
-        return self.n_outliers / max(self.n_rows - self.n_missing, 1)
-
-    @property
-    def gated_share(self) -> float:
-        """The same, but where most rows could not be judged, those count as outliers too."""
-        n_counted = self.n_rows - self.n_missing + self.n_unseen
-        return (self.n_outliers + self.n_unseen) / max(n_counted, 1)
-
-    def sentinels(self) -> dict[float, Counter[str]]:
-        """Values that a column's outliers keep repeating, the commonest first, with their rows."""
-        found: dict[float, Counter[str]] = {}
-        for (name, value), count in self.repeats.items():
-            if name in self.blamed and count >= _SENTINEL_SHARE * self.blamed[name]:
-                found.setdefault(value, Counter())[name] = count
-        ranked = sorted(found.items(), key=lambda item: -item[1].total())
-        return {value: rows for value, rows in ranked if max(rows.values()) >= _MIN_REPEATS}
-
-    def multiples(self) -> dict[float, Counter[str]]:
-        """Each factor with its columns and their rows, the commonest first."""
-        found: dict[float, Counter[str]] = {}
-        for name, factor in self.factors.items():
-            found.setdefault(factor.value, Counter())[name] = factor.n_rows
-        return dict(sorted(found.items(), key=lambda item: -item[1].total()))
-
-    def causes(self) -> list[str]:
-        """A phrase for each cause that has a name."""
-        phrases = [
-            f"{first} and {second} seem swapped in {_rows(n_rows)}"
-            for (first, second), n_rows in self.swaps.most_common(_NAMED)
-        ]
-        for factor, rows in list(self.multiples().items())[:_NAMED]:
-            size = f"{factor:,.8g}" if factor > 1 else f"1/{1 / factor:,.8g}"
-            verb, own = ("is", "its") if len(rows) == 1 else ("are", "their")
-            n_rows = max(rows.values())
-            where = f" in {_rows(n_rows)}" if n_rows < self.n_rows - self.n_missing else ""
-            phrases.append(f"{_listed(rows)} {verb} {size} × {own} usual size{where}")
-        for value, rows in list(self.sentinels().items())[:_NAMED]:
-            phrases.append(f"{value:.10g} repeats in {_listed(rows)} ({_rows(rows.total())})")
-        if self.new_levels:
-            phrases.append(f"new levels in {_listed(self.new_levels)}")
-        return phrases
-
-    @property
-    def column(self) -> str | None:
-        """The column most to blame, among those with a named cause if there are any."""
-        named = chain(self.swaps, self.multiples().values(), self.sentinels().values())
-        suspects: Iterable[str] = next(named, self.blamed)
-        return max(suspects, key=self.blamed.__getitem__, default=None)
-
-    @property
-    def details(self) -> str:
-        phrases = self.causes() or [f"most often in {self.column}"] * bool(self.blamed)
-        if self.n_missing:
-            phrases.append(f"missing values in {_rows(self.n_missing)}")
-        return "; ".join(phrases)
-
-    @property
-    def problem(self) -> str:
-        flagged = f"{percent(self.share)} flagged" if self.n_outliers else ""
-        return "; ".join(filter(None, [flagged, self.details]))
-
-    def record(self) -> dict[str, Any]:
-        """A row of the summary, in plain Python values."""
-        counts = self.n_rows, self.n_missing, self.n_outliers, self.share
-        sentinel, factor = next(iter(self.sentinels()), None), next(iter(self.multiples()), None)
-        values = self.source, *counts, self.column, sentinel, factor, self.problem
-        return dict(zip(_FIELDS, values, strict=True))
-
-
-def tally(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> FileTally:
-    names, flagged = screener.names, np.flatnonzero(verdicts.is_outlier)
-    n_outliers = len(flagged)
-    flagged = flagged[verdicts.column[flagged] >= 0]
-    columns = verdicts.column[flagged]
+def tally(screener: Screener, chunk: Chunk, verdicts: Verdicts | None = None) -> Flags:
+    verdicts = verdicts or screener.verdicts(chunk)
+    names, (rows, columns, values) = screener.names, _blamed_cells(chunk, verdicts)
     numbers, counts = np.unique(columns, return_counts=True)
+    blamed = largest(Counter(dict(zip(numbers.tolist(), counts.tolist(), strict=True))))
+    pairs = np.array([values, verdicts.expected[rows]])
+    cells = {names[j]: _spaced(pairs[:, columns == j]) for j in blamed}
+    if counts.max(initial=0) > _CROWDING * len(chunk):
+        mended = _mended(chunk, rows, columns, pairs[1])
+        again, others, hidden = _blamed_cells(mended, screener.verdicts(mended))
+        new = others != columns[again]
+        columns, values = np.r_[columns, others[new]], np.r_[values, hidden[new]]
+    columns, values = columns[np.isfinite(values)], values[np.isfinite(values)]
     with np.errstate(all="ignore"):
         swaps = find_swaps(screener, chunk, verdicts)
-        factors = {} if swaps else find_factors(screener, chunk, verdicts)
     n_missing = int(np.count_nonzero(verdicts.reason == MISSING))
-    return FileTally(
+    return Flags(
         chunk.source,
         len(chunk),
         n_missing,
-        n_outliers,
-        _largest(Counter({names[j]: int(n) for j, n in zip(numbers, counts, strict=True)})),
-        _repeats(screener, columns, blamed_values(chunk, flagged, columns)),
-        {names[j]: factor for j, factor in list(factors.items())[:_KEPT]},
+        int(np.count_nonzero(verdicts.is_outlier)),
+        n_missing if n_missing > len(chunk) / 2 else 0,
+        Counter({names[j]: count for j, count in blamed.items()}),
+        _counted(names, KEPT, columns, values),
+        _counted(names, KEPT * 16, columns, np.sign(values), np.frexp(values)[1]),
+        cells,
         screener.count_new_levels(chunk),
         Counter({(names[j], names[k]): n_rows for (j, k), n_rows in swaps.items()}),
-        n_missing if n_missing > len(chunk) / 2 else 0,
     )
 
 
-def join(left: list[FileTally], right: list[FileTally]) -> list[FileTally]:
-    """Two neighbouring runs of files, of which the last and the first may be the same file."""
-    if left and right and left[-1].source == right[0].source:
-        return [*left[:-1], left[-1].merge(right[0]), *right[1:]]
-    return left + right
+def file_record(flags: Flags) -> dict[str, Any]:
+    """A row of the summary, in plain Python values."""
+    counts = flags.n_rows, flags.n_missing, flags.n_outliers, flags.share
+    code, factor = next(iter(flags.codes()), None), next(iter(flags.factors()), None)
+    values = flags.source, *counts, flags.column, code, factor, flags.problem
+    return dict(zip(_FIELDS, values, strict=True))
 
 
-def tally_chunk(screener: Screener, chunk: Chunk, _place: object) -> list[FileTally]:
-    return [tally(screener, chunk, screener.verdicts(chunk))]
-
-
-def summary_frame(files: Sequence[FileTally]) -> pd.DataFrame:
+def summary_frame(files: Sequence[Flags]) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame([file.record() for file in files], columns=list(_FIELDS)).astype(_FIELDS)
+    return pd.DataFrame(map(file_record, files), columns=list(_FIELDS)).astype(_FIELDS)
 
 
-def _repeats(
-    screener: Screener, columns: np.ndarray, values: np.ndarray
-) -> Counter[tuple[str, float]]:
-    """The commonest blamed values, leaving out those of a column's everyday size."""
-    usual = np.exp(screener.judge.profile.quartiles).T.tolist()
-    known = ~np.isnan(values)
-    pairs, counts = np.unique(columns[known] + 1j * values[known], return_counts=True)
-    found: Counter[tuple[str, float]] = Counter()
-    for at in np.argsort(-counts, kind="stable")[:_KEPT]:
-        column, value = int(pairs[at].real), float(pairs[at].imag)
-        sizes = usual[min(column, len(usual) - 1)] if usual else (0, 0, 0)
-        if not sizes[0] * (1 - 1e-9) <= value <= sizes[2] * (1 + 1e-9) or value == 0:
-            found[screener.names[column], value] = int(counts[at])
-    return found
+def _blamed_cells(chunk: Chunk, verdicts: Verdicts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their rows, columns and values."""
+    rows = np.flatnonzero(verdicts.is_outlier & (verdicts.column >= 0))
+    return rows, verdicts.column[rows], blamed_values(chunk, rows, verdicts.column[rows])
 
 
-def _largest(counts: Counter[K]) -> Counter[K]:
-    return Counter(dict(counts.most_common(_KEPT)))
+def _mended(chunk: Chunk, rows: np.ndarray, columns: np.ndarray, expected: np.ndarray) -> Chunk:
+    """A copy of these rows, with the expected number in each blamed cell."""
+    mended, p, known = chunk.take(rows), chunk.numeric.shape[1], np.isfinite(expected)
+    if is_dense(mended.numeric):
+        at = np.flatnonzero(known & (columns < p))
+        mended.numeric[at, columns[at]] = expected[at]
+    if isinstance(mended.target, np.ndarray):
+        is_target = known & (columns == p + len(chunk.coded))
+        mended = replace(mended, target=np.where(is_target, expected, mended.target))
+    return mended
 
 
-def _listed(counts: Counter[str]) -> str:
-    names = list(counts)
-    if len(names) > _NAMED:
-        names[_NAMED - 1 :] = ["other columns"]
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+def _spaced(cells: np.ndarray) -> np.ndarray:
+    return cells[:, :: -(-cells.shape[1] // KEPT)].copy()
+
+
+def _counted(names: Sequence[str], limit: int, columns: np.ndarray, *keys: np.ndarray) -> Any:
+    """A counter of the commonest combinations of a column's name and the keys."""
+    table = np.array([columns, *keys], dtype=np.float64)
+    table = table[:, np.lexsort(table)]
+    starts = np.flatnonzero(np.diff(table, axis=1, prepend=np.nan).any(axis=0))
+    counts = np.diff(starts, append=len(columns))
+    chosen = np.argsort(-counts, kind="stable")[:limit]
+    found = zip(table[:, starts[chosen]].T.tolist(), counts[chosen].tolist(), strict=True)
+    return Counter({(names[int(j)], *rest): count for (j, *rest), count in found})

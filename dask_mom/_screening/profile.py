@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from dask_mom._findings.baseline import quantiles
+from dask_mom._findings.quantiles import quantiles
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.sample import Sample
 
@@ -26,7 +27,9 @@ class Profile:
     steady: np.ndarray  # (m,) False where the size drifts along the table, as a sort key's does
 
 
-def profile(sample: Sample, trusted: np.ndarray | None = None) -> Profile:
+def profile(
+    sample: Sample, trusted: np.ndarray | None = None, unscored: Collection[str] = ()
+) -> Profile:
     """Describe the sample's columns, from the rows under the mask `trusted` if it is given."""
     rows = sample.rows
     pool = np.arange(sample.n_uniform)
@@ -36,6 +39,8 @@ def profile(sample: Sample, trusted: np.ndarray | None = None) -> Profile:
     pool = pool[np.argsort(sample.positions[pool])]
     numeric_target = len(rows.target) > 0 and rows.schema.classes is None
     values = measured(rows.numeric, rows.target if numeric_target else None, pool)
+    names = rows.schema.layout.numeric[: len(values)]
+    values[[j for j, name in enumerate(names) if name in unscored]] = np.nan
     logs = log_sizes(values)
     stretches = np.array_split(logs, min(_STRETCHES, len(pool)), axis=1)
     sizes = np.array([quartiles(stretch)[1] for stretch in stretches])

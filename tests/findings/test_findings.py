@@ -62,6 +62,7 @@ def test_weekends_seasons_new_keys_and_new_customers_are_no_incidents(detector, 
         "ticket": "key",
         "date": "date",
         "month": "calendar field",
+        "air": "growing measure",
     }
 
 
@@ -108,7 +109,7 @@ def test_a_file_delivered_under_two_names(detector, tmp_path):
     found = detector.findings(write_days(tmp_path, [day(42), day(42)[::-1], day(3)]))
     assert found[["severity", "message"]].to_numpy().tolist() == [
         ["fail", "The file has the same rows as 0.parquet."],
-        ["warn", "The file has the same rows as a file of the history."],
+        ["fail", "The file has the same rows as a file of the history."],
     ]
 
 
@@ -132,8 +133,8 @@ def test_a_second_delivery_shows_where_rows_often_repeat(tmp_path):
     ("ignore", "left"),
     [
         (["km"], {("minutes", "stuck")}),
-        (["km:spread", ":stuck"], {("km", "centre")}),
-        ("minutes:nulls", {("km", "centre"), ("km", "spread"), ("minutes", "stuck")}),
+        (["km:spread", ":stuck"], {("km", "centre"), ("km", "flagged")}),
+        ("km:flagged", {("km", "centre"), ("km", "spread"), ("minutes", "stuck")}),
     ],
 )
 def test_ignore(detector, ignore, left):

@@ -49,9 +49,10 @@ def test_files_show_a_batch_number_and_a_meter(tmp_path):
         pd.DataFrame({"x": RNG.normal(size=30), "batch": batch, "meter": RNG.normal(n, 0.5, 30)})
         for n, batch in enumerate(batches)
     ]
-    with pytest.warns(DataWarning, match=r"not scored.*'batch' \(one value a file\), 'meter'"):
+    with pytest.warns(DataWarning, match=r"not scored.*'batch' \(one value a file\)\.$"):
         detector = MOMOutlierDetector().fit(write_days(tmp_path, days))
-    assert detector.screen(days[0].assign(batch=999, meter=999.0))["score"].max() < 4
+    assert detector.column_roles_["meter"] == "growing measure"
+    assert detector.screen(days[0].assign(batch=999))["score"].max() < 4
 
 
 def test_a_key_may_have_more_levels_than_any_other_column():

@@ -54,6 +54,17 @@ def _schema_holds(schema: Schema) -> bool:
     return len(schema.names) == schema.width - 1 and bool((schema.spread > 0).all())
 
 
+def _baseline_holds(baseline: Baseline) -> bool:
+    named = {*baseline.dates, *baseline.repeats, *baseline.common, *baseline.familiar}
+    return (
+        named <= {*baseline.columns}
+        and baseline.depth > 0
+        and baseline.familiar.keys() == baseline.new_levels.keys()
+        and {name: shares.shape[1] for name, shares in baseline.shares.items()}
+        == {name: len(levels) for name, levels in baseline.common.items()}
+    )
+
+
 NAMES, LABELS = Each(TEXT), Each(LABEL)
 
 LAYOUT = Record(
@@ -107,17 +118,24 @@ BASELINE = Record(
     n_empty=INTEGER,
     rows=Array("files", "iuf"),
     duplicates=Array("files"),
-    checksums=Array("files 2", "iu"),
     nulls=Array("files columns"),
     stuck=Array("files columns"),
     centre=Array("files columns"),
     spread=Array("files columns"),
     ordinary=Array("2 columns"),
+    receipts=Array("receipts 3", "iu"),
+    depth=INTEGER,
+    places=Array("files", "iu"),
+    path_dates=Array("files"),
+    dates=Each(Array("files 2"), container=dict),
+    repeats=Each(Array("files"), container=dict),
+    common=Each(LABELS, container=dict),
+    shares=Each(Array("files levels"), container=dict),
     familiar=Each(LABELS, container=dict),
     new_levels=Each(Array("files"), container=dict),
     residual=Array("m") | NULL,
     residual_range=NUMBER,
-    holds=lambda baseline: baseline.familiar.keys() == baseline.new_levels.keys(),
+    holds=_baseline_holds,
 )
 
 CODED = Record(

@@ -1,0 +1,19 @@
+"""Names the factor of a change of units."""
+
+import numpy as np
+
+#: Between metric prefixes, and between units of time.
+_COMMON = np.r_[10.0 ** np.arange(1, 13), 60, 3600, 24, 1440, 86400]
+_ERRORS = 2.5
+
+
+def round_factor(log: float, error: float) -> float:
+    """A common factor if one fits, or else one with no more digits than its `error` supports.
+
+    Both arguments are on the scale of natural logarithms.
+    """
+    size = float(np.exp(min(abs(log), 700.0)))
+    common = float(_COMMON[np.abs(np.log(_COMMON / size)).argmin()])
+    choices = [common, *(float(f"{size:.{digits}g}") for digits in range(1, 9))]
+    close = next(c for c in choices if abs(np.log(c / size)) <= _ERRORS * error + 1e-7)
+    return close if log > 0 else 1 / close
