@@ -12,6 +12,7 @@ from dask_mom._errors import DataError
 from dask_mom._events import emit
 from dask_mom._families import Family
 from dask_mom._fit.diagnostics import diagnose
+from dask_mom._fit.geometry import weighted_spreads
 from dask_mom._fit.problem import Fit, Problem
 from dask_mom._fit.refit import refit
 from dask_mom._fit.sieve import Sifted
@@ -49,6 +50,13 @@ class Settings:
         """The factors from `theta` to the coefficients that are penalised."""
         return np.sign(schema.units) if self.standardize else schema.units
 
+    def weighted_units(self, sample: Sample, judge: Judge) -> np.ndarray:
+        """`units` under which a whole weight acts as so many copies of its row."""
+        units = self.units(sample.rows.schema)
+        if not self.standardize or sample.rows.weights is None:
+            return units
+        return units * weighted_spreads(sample, judge.kept(sample.rows))
+
     @np.errstate(all="ignore")  # a bad row may overflow, and then counts as infinitely far
     def judge(self, sample: Sample, *handed: np.ndarray) -> Judge:
         emit("start")
@@ -57,7 +65,8 @@ class Settings:
         return self.learner(sample.defined(), self.family, self.seed, list(handed))
 
     def problem(self, data: Data, sample: Sample, judge: Judge, alpha: float) -> Problem:
-        penalty = ElasticNet.of(alpha, self.l1_ratio, self.units(data.schema))
+        units = self.weighted_units(sample, judge) if alpha else self.units(data.schema)
+        penalty = ElasticNet.of(alpha, self.l1_ratio, units)
         limits = self.seed, self.estimand, self.max_iter, self.tol
         return Problem(data, sample, self.family, penalty, judge, *limits)
 
@@ -74,7 +83,7 @@ def fit_table(
     if alpha is None:
         emit("alpha")
         unpenalised = settings.problem(data, sample, judge, 0.0)
-        alpha = choose_alpha(unpenalised, settings.l1_ratio, settings.units(data.schema))
+        alpha = choose_alpha(unpenalised, settings.l1_ratio, settings.weighted_units(sample, judge))
     problem = settings.problem(data, sample, judge, alpha)
     if settings.rounds is None:
         fit = refit(replace(problem, sifted=sifted))

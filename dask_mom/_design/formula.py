@@ -50,6 +50,7 @@ Term = tuple[Factor, ...]
 class Formula:
     terms: tuple[Term, ...]  # the lower orders first
     offsets: tuple[Factor, ...]
+    intercept: bool = True
 
     @cached_property
     def factors(self) -> list[Factor]:

@@ -89,12 +89,15 @@ class MOMEstimator(BaseEstimator):
                 source,
                 missing=self.missing,
                 seed=seed,
-                fit_intercept=getattr(self, "fit_intercept", True),
+                fit_intercept=self._has_intercept(),
                 class_weight=getattr(self, "class_weight", None),
                 designer=self._designer(),
                 **options,
             )
             yield stack.enter_context(table)
+
+    def _has_intercept(self) -> bool:
+        return getattr(self, "fit_intercept", True)
 
     def _designer(self) -> Designer | None:
         return None

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -29,10 +28,11 @@ from dask_mom._fit.diagnostics import describe_far_values, describe_invalid_targ
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
 from dask_mom._fit.sieve import Pilot, Sifted
-from dask_mom._inference.deviance import deviance_sums, with_deviance
-from dask_mom._inference.sandwich import errors_from_sample
+from dask_mom._inference.assess import assess
+from dask_mom._io.open import fitted_weights, has_column
 from dask_mom._io.source import Source
 from dask_mom._judge.judge import Judge
+from dask_mom._penalties import ElasticNet
 from dask_mom._schema.degenerate import describe_degenerate
 from dask_mom._schema.learn import Designer
 from dask_mom._schema.sample import Sample
@@ -69,6 +69,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
             The target, or the name of the column of `X` that holds it.
         sample_weight : array or series of shape (n_rows,), or str, optional
             Scales a row's loss, not its vote on which rows are bad. Rows of weight 0 are left out.
+            The model remembers a column's name, for `summary`, `score` and `partial_fit`.
         features : list of str or int, optional
             The columns to use. By default, all but the target, the weights and the offset.
         offset : array or series of shape (n_rows,), or str, optional
@@ -96,6 +97,10 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         if not isinstance(self.formula, str | None):
             raise ValueError(f"formula must be a string or None, not {self.formula!r}.")
         return None if self.formula is None else read_formula(self.formula)
+
+    def _has_intercept(self) -> bool:
+        formula = self._formula()
+        return super()._has_intercept() and (formula is None or formula.intercept)
 
     def _designer(self) -> Designer | None:
         return DesignLearner(self.formula) if self.formula or self.missing == "keep" else None
@@ -163,10 +168,8 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         fit, kept = self._fit, judge.kept(sample.rows)
         usual = profile(sample.of_cells, kept), feature_shape(sample, kept)
         self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, *usual)
-        errors = errors_from_sample(sample, fit, penalised=self.alpha_ > 0)
-        counts = kept * sample.expansion * ~np.isin(sample.chunks, fit.rejected_chunks)
-        sums = deviance_sums(settings.family, fit.theta, sample.rows, counts)
-        self._errors = with_deviance(errors, sums, fit.theta)
+        penalty = ElasticNet.of(self.alpha_, settings.l1_ratio, settings.units(sample.rows.schema))
+        self._errors = assess(sample, fit, settings.family, penalty)
 
     def _shaped(self, slopes: Any, intercept: Any) -> tuple[Any, Any]:
         """`coef_` and `intercept_` in scikit-learn's shapes."""
@@ -180,7 +183,10 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
 
     def _agreement(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Agreement:
         check_is_fitted(self)
-        source = self._open(X, y, sample_weight, like=self._schema.raw.layout, offset=offset)
+        layout = self._schema.raw.layout
+        if sample_weight is not None or (layout.weights and has_column(X, layout.weights)):
+            sample_weight = fitted_weights(layout, sample_weight)
+        source = self._open(X, y, sample_weight, like=layout, offset=offset)
         scorer = Scorer(self._applied_schema(), self._judge.family, self._fit.theta, self.missing)
         found = reduce_source(source, scorer.measure, Agreement.join, "score")  # type: ignore[misc]
         if found is None:

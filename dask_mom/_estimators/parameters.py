@@ -28,6 +28,12 @@ def number(name: str, value: Any, high: float = math.inf, words: str = "") -> fl
     raise ValueError(f"{name} must be {words}a number {span}, not {value!r}.")
 
 
+def share(name: str, value: Any) -> float:
+    if _is(value, Real) and 0 < value < 1:
+        return float(value)
+    raise ValueError(f"{name} must lie between 0 and 1, got {value!r}.")
+
+
 def number_or_auto(name: str, value: Any) -> float | None:
     return None if _is_word(value, ("auto",)) else number(name, value, words="'auto' or ")
 

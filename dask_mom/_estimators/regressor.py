@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dask_mom._compose.fit import Settings
 from dask_mom._estimators.base import Features
+from dask_mom._estimators.intervals import IntervalMixin
 from dask_mom._estimators.streaming import StreamingModel, can_stream
 from dask_mom._families import REGRESSION, Family
 from dask_mom._fit.predict import mean
@@ -25,7 +26,7 @@ def _learn_judge(sample: Sample, family: Family, seed: int, handed: list[np.ndar
     return (judge_amounts if family.log_link else judge_numbers)(sample, family, seed, handed)
 
 
-class MOMRegressor(RegressorMixin, StreamingModel):
+class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
     """Linear regression that gives the model of the clean rows, at any scale.
 
     A scan draws a sample, from which a judge learns which rows are wrong. A few passes then give
@@ -33,9 +34,10 @@ class MOMRegressor(RegressorMixin, StreamingModel):
 
     Parameters
     ----------
-    loss : {"squared", "huber", "absolute", "quantile", "poisson", "gamma", "tweedie"}
-        The loss on the rows that are kept. The last three have a log link, and a target that they
-        cannot have, such as a negative one, is a bad row.
+    loss : {"squared", "huber", "absolute", "quantile", "poisson", "gamma", "tweedie", "binomial"}
+        The loss on the rows that are kept. "poisson", "gamma" and "tweedie" have a log link.
+        "binomial" fits shares from 0 to 1, with their trials as `sample_weight`. A target that the
+        loss cannot have, such as a negative count, is a bad row.
     power : float
         For "tweedie", the power of the mean that the variance follows, from 1 to 2.
     quantile : float

@@ -69,6 +69,8 @@ class SelectionMixin(MOMEstimator):
             raise ValueError("along_fit=True takes n_rounds and band from the fit; leave them out.")
         if sample_weight is not None and not along_fit:
             raise ValueError("sample_weight changes no row's vote; it is for along_fit=True alone.")
+        if along_fit and sample_weight is None:
+            sample_weight = self._schema.raw.layout.weights or None
 
         source = self._open(
             X, y, sample_weight, like=self._schema.raw.layout, keep_index=True, offset=offset

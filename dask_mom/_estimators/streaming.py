@@ -13,6 +13,7 @@ from dask_mom._engine.blas import single_threaded_blas
 from dask_mom._errors import DataError
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
+from dask_mom._io.open import fitted_weights
 from dask_mom._schema.chunk import Label
 
 
@@ -41,8 +42,11 @@ class StreamingModel(LinearModel):
         if stream.schema is None:
             source = self._open_new(X, y, sample_weight, features, offset)
         else:
-            source = self._open(X, y, sample_weight, like=stream.schema.raw.layout, offset=offset)
-            if offset is not None and stream.schema.raw.layout.offset is None:
+            layout = stream.schema.raw.layout
+            if sample_weight is not None or layout.weights:
+                sample_weight = fitted_weights(layout, sample_weight)
+            source = self._open(X, y, sample_weight, like=layout, offset=offset)
+            if offset is not None and layout.offset is None:
                 raise ValueError("The earlier rows had no offset, so this batch cannot have one.")
         with single_threaded_blas():
             after = streams.advance(stream, source, options)
@@ -65,7 +69,7 @@ class StreamingModel(LinearModel):
         return streams.Options(
             settings,
             self.missing,
-            self.get_params()["fit_intercept"],
+            self._has_intercept(),
             class_weight,
             self._designer(),
         )

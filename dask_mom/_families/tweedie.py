@@ -24,6 +24,7 @@ class Tweedie(Family):
     title: ClassVar[str] = "Tweedie regression"
     log_link: ClassVar[bool] = True
     ridge: ClassVar[float] = 1e-6  # a level whose targets are all 0 has no finite effect
+    support: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     def value(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self.evaluate(y, eta)[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from dask_mom._schema.schema import Schema
 from dask_mom._schema.tally import counted_rows
 
 _NAMED_LEVELS = 3
+BOUNDS = ["lower", "upper"]
 
 
 def complete_rows(chunk: Chunk, schema: Schema, missing: str) -> np.ndarray:
@@ -85,6 +86,18 @@ def per_row(
     out = np.full(shape, np.nan) if values.dtype.kind == "f" else np.full(shape, None, dtype=object)
     out[present] = values
     return out
+
+
+def interval_frame(
+    bounds: Callable[[Rows], np.ndarray], schema: Schema, missing: str, chunk: Chunk
+) -> Any:
+    """The `bounds` of the chunk's rows, as a pandas frame."""
+    import pandas as pd
+
+    index = chunk.index
+    if index is None:
+        index = pd.RangeIndex(chunk.first_row, chunk.first_row + len(chunk))
+    return pd.DataFrame(per_row(bounds, schema, missing, chunk), index, BOUNDS)
 
 
 def linear(theta: np.ndarray, rows: Rows) -> np.ndarray:

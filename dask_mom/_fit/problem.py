@@ -14,6 +14,7 @@ from dask_mom._fit.weighting import Weighting
 from dask_mom._judge.judge import Judge
 from dask_mom._optimize.objective import Objective
 from dask_mom._penalties import ElasticNet
+from dask_mom._schema.conditioning import Rotation
 from dask_mom._schema.sample import Sample
 
 
@@ -31,19 +32,24 @@ class Problem:
     max_iter: int | None = None  # None lets the solver choose
     tol: float | None = None
     sifted: Sifted | None = None  # what the scan has summed already
+    spreads: np.ndarray | float = 1.0  # (width,) the columns' under the weights, over the schema's
+    vague: float = 1.0  # the share of the family's vague prior that these columns can bear
+    rotation: Rotation | None = None  # for nearly collinear columns
 
     def on_sample(self, weighting: Weighting, ridge: float) -> Objective:
         """The sample's estimate of the objective. Every sampled row is judged once."""
         rows = self.sample.rows
         family, weights = weighting(rows)
         weights = rows.weigh(weights * self.sample.expansion)
-        return Objective.in_memory(rows, family, weights, self.penalty, ridge)
+        objective = Objective.in_memory(rows, family, weights, self.penalty)
+        return replace(objective, ridge=ridge * self.spreads**2, rotation=self.rotation)
 
     def on_table(self, weighting: Weighting, ridge: float) -> Objective:
         rows = self.sample.rows
         rows = replace(rows, weights=rows.weigh(self.sample.expansion))
         data = OneChunk(rows) if self.sample.complete else self.data
-        return Objective(data, rows, weighting, self.penalty, ridge)
+        prior = ridge * self.spreads**2
+        return Objective(data, rows, weighting, self.penalty, prior, rotation=self.rotation)
 
 
 @dataclass(frozen=True)
@@ -62,3 +68,5 @@ class Fit:
     warnings: tuple[str, ...] = ()
     n_blocks: int | None = None  # of the MOM rounds over all the data, where they ran
     rounds_seed: int | None = None  # lets them be replayed
+    #: Where rows are separated, the step from `theta` towards the infinite classical estimates.
+    escape: np.ndarray | None = None

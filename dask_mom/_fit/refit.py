@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_mom._families import Biweight, Squared
 from dask_mom._families.regression import BIWEIGHT
 from dask_mom._fit.chunks import without_rejected
+from dask_mom._fit.geometry import conditioned
 from dask_mom._fit.noise import ALTERNATIVES
 from dask_mom._fit.problem import Fit, Problem
+from dask_mom._fit.separation import FIRM, separates, wholly_separated, with_finite_estimates
 from dask_mom._fit.weighting import Weighting
-from dask_mom._judge.labels import FIRM
 from dask_mom._optimize.coordinates import ByColumn, FoldFits
 from dask_mom._optimize.newton import Minimum, minimise
 from dask_mom._optimize.objective import Objective, is_affordable
@@ -31,13 +33,14 @@ class Plan(NamedTuple):
     weighting: Weighting
     ridge: float
     minimum: Minimum
-    separated: list[int]  # the classes that no row contradicts
+    separated: bool  # whether the classes are, in every row
 
 
 def refit(problem: Problem, by_chunk: bool = False) -> Fit:
+    given, problem = problem, conditioned(problem)
     plan = make_plan(problem)
     if by_chunk:
-        return without_rejected(problem, plan.weighting, plan.minimum.theta, refit)
+        return without_rejected(given, plan.weighting, plan.minimum.theta, refit)
     sample, found = problem.sample, plan.minimum
     n_set_aside = int(np.sum(plan.weighting(sample.rows)[1] == 0))
     history = [{"stage": "sample", "steps": len(found.history), "n_set_aside": n_set_aside}]
@@ -56,7 +59,7 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
         )
         history, n_set_aside = history + found.history, found.n_set_aside
     estimand = "bulk" if plan.weighting.bulk else problem.family.estimand
-    return Fit(
+    fit = Fit(
         found.theta,
         found.converged,
         len(found.history),
@@ -65,8 +68,10 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
         plan.weighting,
         int(n_set_aside),
         estimand,
-        warnings=_separation(problem, plan.separated),
     )
+    if plan.separated:
+        return wholly_separated(fit)
+    return with_finite_estimates(problem, fit, plan.minimum.theta)
 
 
 def make_plan(problem: Problem) -> Plan:
@@ -75,18 +80,15 @@ def make_plan(problem: Problem) -> Plan:
     stages = family.stages(scale, judge.theta.size / sample.n_rows)
     if bulk and family == Squared():
         stages = [Biweight(BIWEIGHT * scale)]
-    ridge, theta = family.ridge * judge.schema.weight_scale, None
+    ridge, theta = family.ridge * problem.vague * judge.schema.weight_scale, None
     for stage in stages:
         weighting = Weighting(stage, judge, bulk)
         objective = problem.on_sample(weighting, ridge)
-        found = _solve(
-            problem, objective, _first_point(problem, objective) if theta is None else theta
-        )
+        start = _first_point(problem, objective) if theta is None else theta
+        found = _solve(problem, objective, start, partial(separates, problem, objective.sample))
         theta = found.theta
-    rows, separated = objective.sample, []
-    if not problem.penalty:
-        separated = family.separated(rows.target, rows.predict(found.theta))
-    if separated and len(separated) == len(np.unique(rows.target)):
+    rows = objective.sample
+    if separated := separates(problem, rows, found.theta):
         ridge = FIRM * judge.schema.weight_scale * float(sample.expansion.max())
     elif problem.estimand == "auto" and family in ALTERNATIVES and is_affordable(rows):
         other = None if problem.penalty else ALTERNATIVES[family](objective, found.theta)
@@ -111,15 +113,15 @@ def _steadied(problem: Problem, plan: Plan) -> np.ndarray:
     levels = sample.rows.indicators().T
     unseen = levels @ (sample.expansion - 1) / np.maximum(levels @ np.ones(len(sample.rows)), 1)
     prior = FIRM * np.r_[np.zeros(schema.n_numeric), unseen.clip(0), 0.0]
-    objective = replace(objective, ridge=plan.ridge + prior)
+    objective = replace(objective, ridge=objective.ridge + prior)
     return _solve(problem, objective, _first_point(problem, objective)).theta
 
 
-def _solve(problem: Problem, objective: Objective, theta: np.ndarray) -> Minimum:
+def _solve(problem: Problem, objective: Objective, theta: np.ndarray, until: Any = None) -> Minimum:
     if not problem.sample.complete:
-        return minimise(objective, theta, _ROUGH, MAX_PASSES)
+        return minimise(objective, theta, _ROUGH, MAX_PASSES, until=until)
     tol = _EXACT if problem.tol is None else problem.tol
-    return minimise(objective, theta, tol, problem.max_iter or _MAX_STEPS)
+    return minimise(objective, theta, tol, problem.max_iter or _MAX_STEPS, until=until)
 
 
 def _first_point(problem: Problem, objective: Objective) -> np.ndarray:
@@ -134,14 +136,3 @@ def _first_point(problem: Problem, objective: Objective) -> np.ndarray:
     if family.convex and (wide or family.log_link or isinstance(family, Squared)):
         return rows.empty(family.null(rows.target, weights, schema.n_outputs))
     return (problem.judge.theta.T * (rows.squares(weights) > 0)).T
-
-
-def _separation(problem: Problem, separated: list[int]) -> tuple[str, ...]:
-    if not separated:
-        return ()
-    names = ", ".join(repr((problem.data.schema.classes or ())[c]) for c in separated[:5])
-    return (
-        f"The features separate the classes perfectly ({names}), so no finite fit is best: the "
-        "size of the coefficients and their standard errors mean little. Look for a column that "
-        "gives the label away, or set alpha.",
-    )

@@ -1,194 +1,118 @@
-"""Sandwich standard errors of a refined fit (Huber, 1967; White, 1980)."""
+"""Sandwich standard errors that allow for each row's leverage (HC2; MacKinnon and White, 1985).
+
+A coefficient that rests on few rows has a noisy error. So each gets its own degrees of freedom, by
+Satterthwaite's rule as in Bell and McCaffrey (2002).
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_mom._fit.problem import Fit
-from dask_mom._optimize.hessians import factorise
-from dask_mom._optimize.objective import Terms, Weighting
-from dask_mom._schema.limits import MAX_HESSIAN
+from dask_mom._engine.data import add
+from dask_mom._inference.equations import Equations, Scores
+from dask_mom._inference.influence import Influence, gram, whole
 from dask_mom._schema.rows import Rows
-from dask_mom._schema.sample import Sample
-from dask_mom._schema.schema import Schema
 
-_MIN_ROWS, _ROWS_PER_COEFFICIENT = 6000, 20
-_ROWS_PER_LEVEL = 10  # with m sampled rows to a level, variances come out m / (m - 1) too large
-_SINGULAR = 1e-11  # an eigenvalue this small beside the largest is taken as 0
-_UNDETERMINED = 1e-4  # a coefficient with more of its direction in the null space has no error
+LEAST_RESIDUAL = 0.05  # of its variance, that a row or cluster is taken to keep in its residual
+_PRIOR_DEGREES = 4  # the model's own variance weighs as much as so many rows
+_LEAST_BY_SCORES = 4  # degrees: the scores' fourth moments are too noisy to ask for fewer
+_HEAPED = 1.25  # how much denser than their surroundings tied targets may be at a quantile
 
 
-@dataclass(frozen=True)
-class Errors:
-    """In the user's units and order, the intercept last: (width,), or (classes, width)."""
+class Meat(NamedTuple):
+    """Sums over the kept rows. The arrays after `matrix` are (reported, k)."""
 
-    values: np.ndarray | None  # NaN for a coefficient that is not `reported`, or not determined
-    degrees: float = np.inf  # of freedom
-    why_none: str = ""
-    final: bool = False  # True where the fit's own weights are lost, so no pass can improve on them
-    weighted: bool = False  # whether the rows had weights
-    deviance: float = np.nan
-    dispersion: float = np.nan
+    matrix: Any  # of the scores' outer products, as `gram` gives it
+    shares: np.ndarray  # the squares of each row's part in the model's variance, over 1 - leverage
+    second: np.ndarray  # moments of each row's effect on the coefficient
+    fourth: np.ndarray
+    tied: np.ndarray  # the part of tied targets in a quantile's curvature, and its squares
+    tied_squares: np.ndarray
 
 
-class Sandwich(NamedTuple):
-    """Sums over rows; over ``theta.ravel()`` where there are several classes.
+class Spread(NamedTuple):
+    """Of the `reported` coefficients, the classes varying fastest."""
 
-    Where the matrices would be too large, they are sparse, and hold only the lower triangle.
-    """
-
-    bread: Any
-    meat: Any
-    n_kept: float
-    n_rows: float
+    root: np.ndarray  # of the covariance
+    least: np.ndarray  # the smallest credible variances
+    degrees: np.ndarray
+    heaped: np.ndarray  # where a quantile sits on tied targets
+    widening: np.ndarray | float = 1.0
 
 
-class Influence(NamedTuple):
-    """How the summed score moves the `reported` coefficients, in the user's units."""
-
-    matrix: np.ndarray  # (reported * k, width * k)
-    loose: np.ndarray  # those that the data does not determine
-    n_fitted: float  # coefficients for each free linear prediction
-
-    def errors(self, variances: np.ndarray, degrees: float, schema: Schema) -> Errors:
-        values = np.full((schema.width, schema.n_outputs), np.nan)
-        own = np.where(self.loose, np.nan, np.sqrt(np.maximum(variances, 0.0)))
-        values[reported(schema)] = own.reshape(-1, schema.n_outputs)
-        return Errors(values[:, 0] if schema.n_outputs == 1 else values.T, float(degrees))
+def meat(
+    equations: Equations, found: Influence, rows: Rows, counts: np.ndarray | None = None
+) -> Meat:
+    total = None
+    for tile in equations.tiles(rows, counts, len(found.matrix) + rows.schema.n_numeric):
+        own = _meat(found, tile)
+        total = own if total is None else add(total, own)
+    assert total is not None
+    return total
 
 
-def reported(schema: Schema) -> np.ndarray:
-    """The mask of the coefficients that get errors, in the user's order with the intercept last.
-
-    The terms with the most levels are fitted but left out, until the rest is few enough.
-    """
-    mask, starts = np.ones(schema.width, dtype=bool), schema.level_starts
-    for feature in np.argsort(-np.diff(starts), kind="stable"):
-        if mask.sum() > MAX_HESSIAN:
-            mask[starts[feature] : starts[feature + 1]] = False
-    return np.append(mask[schema.user_order], True)
-
-
-def obstacle(schema: Schema, fit: Fit, penalised: bool, n_rows: int) -> str:
-    """Why a fit has no valid errors; empty if it has."""
-    if penalised:
-        return "a penalty shrinks the coefficients, so intervals around them would not cover"
-    if fit.weighting is None:
-        return "the fit was not refined, and MOM rounds alone solve no estimating equation"
-    if (fit.theta.size if fit.theta.ndim > 1 else schema.n_numeric + 1) > MAX_HESSIAN:
-        return f"there are more than {MAX_HESSIAN:,} coefficients"
-    if n_rows < 2 * len(fit.theta):
-        return "there are fewer than two rows for each coefficient"
-    return ""
+def _meat(found: Influence, tile: Scores) -> Meat:
+    rows, counts, moments = tile.rows, tile.counts, []
+    curvature, gradient = tile.curvature.clip(0.0), tile.gradient
+    left = 1 - np.array(
+        [o.leverage(rows, h) for o, h in zip(found.outputs, curvature.T, strict=True)]
+    )
+    left = np.maximum(left, LEAST_RESIDUAL)
+    for c, output in enumerate(found.outputs):
+        # Scaled to a total share of 1, so that no fourth power overflows.
+        unit = np.sqrt(output.variances + (output.variances == 0))
+        squares = rows.dot(output.matrix.T / unit) ** 2
+        scores, tied = counts * gradient[:, c] ** 2 / left[c], counts * tile.tied
+        scores /= found.variances.max() / max(output.variances.max(), 1e-300) or 1.0
+        second = np.array([scores, tied]) @ squares
+        squares *= squares
+        fourth = np.array([(counts * curvature[:, c]) ** 2 / left[c], scores**2, tied**2]) @ squares
+        moments.append([fourth[0], second[0], fourth[1], second[1], fourth[2]])
+    scaled = gradient * np.sqrt(counts / left.min(axis=0))[:, None]
+    matrix = gram(rows, scaled[:, 0] ** 2) if len(moments) == 1 else rows.outer_gram(scaled)
+    return Meat(matrix, *np.transpose(moments, (1, 2, 0)))
 
 
-def errors_from_sample(sample: Sample, fit: Fit, penalised: bool) -> Errors:
-    schema, size = sample.rows.schema, fit.theta.size
-    why_none = obstacle(schema, fit, penalised, sample.n_rows)
-    needed = _ROWS_PER_LEVEL * size if size > MAX_HESSIAN else 2 * schema.width
-    if not (why_none or sample.complete) and len(sample.rows) < needed:
-        why_none = (
-            "the fit's sample is too small for so many coefficients; pass the data to summary"
-        )
-    if why_none or fit.weighting is None:
-        return Errors(None, why_none=why_none)
-    chosen, expansion = sample.thinned(max(_MIN_ROWS, _ROWS_PER_COEFFICIENT * size))
-    expansion = expansion * ~np.isin(sample.chunks[chosen], fit.rejected_chunks)
-    sums = sandwich(sample.rows.take(chosen), fit.weighting, fit.theta, expansion)
-    return replace(errors_from(sums, schema), weighted=sample.rows.weights is not None)
+@np.errstate(all="ignore")
+def spread_of(found: Influence, sums: Meat) -> Spread:
+    by_design = pooled(found, 1 / sums.shares)
+    degrees = pooled(found, effective_degrees(1 / sums.shares, sums.second, sums.fourth))
+    # A few rows may agree by chance, as counts do. Then the rest of the table knows better.
+    least = found.variances * _PRIOR_DEGREES / (_PRIOR_DEGREES + by_design)
+    heaped = (sums.tied - 2 * np.sqrt(sums.tied_squares) > _HEAPED).ravel()
+    if isinstance(sums.matrix, np.ndarray):
+        root = np.transpose(np.linalg.qr((found.matrix @ square_root(sums.matrix)).T, mode="r"))
+    else:
+        root = square_root(found.matrix @ whole(sums.matrix) @ found.matrix.T)
+    return Spread(root, np.nan_to_num(least), degrees, heaped)
 
 
-@np.errstate(all="ignore")  # a row that was set aside may overflow
-def sandwich(
-    rows: Rows, weighting: Weighting, theta: np.ndarray, expansion: np.ndarray | None = None
-) -> Sandwich:
-    counts = np.ones(len(rows)) if expansion is None else expansion
-    if theta.ndim > 1:
-        terms = Terms.of(weighting, theta, rows)
-        kept, times = terms.kept, counts[terms.kept]
-        bread = terms.hessian(times)
-        meat = terms.rows.outer_gram(terms.gradient * np.sqrt(times)[:, None])
-    else:  # with no copy of the kept rows, which a small worker has no room for
-        family, weights = weighting(rows)
-        weights, y, eta = rows.weigh(weights), rows.target, rows.predict(theta)
-        kept, gram = weights > 0, partial(_gram, rows)
-        bread = gram(np.where(kept, counts * weights * family.hessian(y, eta), 0.0))
-        meat = gram(np.where(kept, counts * (weights * family.gradient(y, eta)) ** 2, 0.0))
-    return Sandwich(bread, meat, float(counts[kept].sum()), float(counts.sum()))
+@np.errstate(all="ignore")
+def effective_degrees(by_design: np.ndarray, second: np.ndarray, fourth: np.ndarray) -> np.ndarray:
+    """Fewer than the design gives, where a few scores carry the variance, as rare events do."""
+    excess = np.nan_to_num(fourth / second**2 - 1 / by_design).clip(0.0)
+    return np.fmin(by_design, np.maximum(2 / excess, _LEAST_BY_SCORES))
 
 
-def _gram(rows: Rows, w: np.ndarray) -> Any:
-    if rows.schema.width <= MAX_HESSIAN:
-        return rows.gram(w)
-    from scipy import sparse
-
-    return sparse.tril(rows.sparse_gram(w), format="csr")
-
-
-def _whole(gram: Any) -> Any:
-    if isinstance(gram, np.ndarray):
-        return gram
-    from scipy import sparse
-
-    return gram + sparse.tril(gram, -1).T
+@np.errstate(all="ignore")
+def pooled(found: Influence, degrees: np.ndarray) -> np.ndarray:
+    """From the degrees of each output, (reported, k), to those of the classes about their mean."""
+    if (k := len(found.outputs)) == 1:
+        return degrees.ravel()
+    parts = np.array([output.variances for output in found.outputs]).T[:, None, :]
+    parts = parts * (np.eye(k) - 1 / k) ** 2
+    return (parts.sum(axis=2) ** 2 / (parts**2 / degrees[:, None, :]).sum(axis=2)).ravel()
 
 
-def errors_from(sums: Sandwich, schema: Schema) -> Errors:
-    found = influence(sums, schema)
-    if isinstance(found, Errors):
-        return found
-    degrees = sums.n_kept - found.n_fitted
-    variances = np.einsum("ij,ij->i", found.matrix @ _whole(sums.meat), found.matrix)
-    return found.errors(variances * sums.n_kept / degrees, degrees, schema)
+def square_root(matrix: np.ndarray) -> np.ndarray:
+    """A factor `L` with ``L @ L.T == matrix``, which may be singular: by pivoted Cholesky."""
+    from scipy.linalg import lapack
 
-
-def influence(sums: Sandwich, schema: Schema) -> Influence | Errors:
-    """The inverse of the bread where it is needed, or the reason why there is none."""
-    sizes = np.sqrt(np.abs(sums.bread.diagonal()))
-    if not (np.isfinite(sums.bread.sum() + sums.meat.sum()) and sizes.any()):
-        return Errors(None, why_none="the loss has no curvature at the fit")
+    sizes = np.sqrt(np.diag(matrix).clip(0.0))
     sizes[sizes == 0] = 1.0
-    contrasts = _contrasts(schema) / sizes
-    solve = _solve_dense if isinstance(sums.bread, np.ndarray) else _solve_sparse
-    solution, lost, rank = solve(_whole(sums.bread) * (1 / sizes) * (1 / sizes[:, None]), contrasts)
-    n_fitted = rank / max(schema.n_outputs - 1, 1)
-    if sums.n_kept - n_fitted < 1:
-        return Errors(None, why_none="the fit kept no more rows than it has coefficients")
-    loose = np.linalg.norm(lost, axis=1) > _UNDETERMINED * np.linalg.norm(contrasts, axis=1)
-    return Influence(solution / sizes, loose, n_fitted)
-
-
-def _solve_dense(bread: np.ndarray, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The contrasts times the pseudo-inverse, their part in the null space, and the rank."""
-    values, vectors = np.linalg.eigh(bread)
-    solid, parts = np.abs(values) > _SINGULAR * np.abs(values).max(), contrasts @ vectors
-    solved = (parts[:, solid] / values[solid]) @ vectors[:, solid].T
-    return solved, parts[:, ~solid], int(solid.sum())
-
-
-def _solve_sparse(bread: Any, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The same by iterative refinement of a slightly damped solve, which leaves the null part.
-
-    The rank counts collinear columns too, so errs towards wider intervals.
-    """
-    solve, solution, rest = factorise(bread), np.zeros_like(contrasts), contrasts
-    for _ in range(3):
-        solution += solve(rest.T).T
-        rest = contrasts - solution @ bread
-    return solution, rest, int(np.count_nonzero(bread.diagonal()))
-
-
-def _contrasts(schema: Schema) -> np.ndarray:
-    """The linear map from ``theta.ravel()`` to the user's `reported` coefficients.
-
-    Adding one vector to every class changes no probability, so classes are taken about their mean.
-    """
-    entries, k = np.append(schema.user_order, -1)[reported(schema)], schema.n_outputs
-    to_user = np.zeros((len(entries), schema.width))
-    to_user[np.arange(len(entries)), entries] = schema.units[entries]
-    to_user[-1, : schema.n_numeric], to_user[-1, -1] = -schema.shift / schema.spread, schema.one
-    return to_user if k == 1 else np.kron(to_user, np.eye(k) - 1 / k)
+    factor, order, rank, _ = lapack.dpstrf(matrix / sizes / sizes[:, None], lower=True)
+    root = np.zeros((len(matrix), max(rank, 1)))
+    root[order - 1, :rank] = np.tril(factor)[:, :rank]
+    return root * sizes[:, None]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dask_mom._inference.sandwich import Errors
+from dask_mom._inference.errors import Errors, reported
 from dask_mom._schema.schema import Schema
 
 if TYPE_CHECKING:
@@ -34,8 +34,13 @@ class Summary:
     notes : tuple of str
         Where the errors come from or why there are none, and any doubts about the fit.
     deviance, dispersion : float
-        Of the rows that are not wrong, or estimated from the fit's sample if no data was given.
+        Of the rows that were kept, or estimated from the fit's sample if no data was given.
         The dispersion is Pearson's. Each is NaN for a loss that has none.
+    target_set_aside : float
+        For a regression, the share of the weighted total of the targets' sizes that lies in the
+        rows set aside. It too is estimated if no data was given.
+    covariance : pandas.DataFrame
+        Of the coefficients that have errors, with the names of `table`.
     """
 
     title: str
@@ -46,6 +51,8 @@ class Summary:
     notes: tuple[str, ...]
     deviance: float = np.nan
     dispersion: float = np.nan
+    target_set_aside: float = np.nan
+    covariance: pd.DataFrame | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `table`."""
@@ -67,6 +74,8 @@ class Summary:
     def _heading(self) -> str:
         share = self.n_set_aside / max(self.n_rows, 1)
         rows = f"{self.title}: {self.n_rows:,} rows, {self.n_set_aside:,} set aside ({share:.2%})"
+        if self.target_set_aside > 0:
+            rows += f" with {self.target_set_aside:.2%} of the target"
         figures = {"deviance": self.deviance, "dispersion": self.dispersion}
         return rows + "".join(f", {k} {v:.6g}" for k, v in figures.items() if np.isfinite(v))
 
@@ -79,9 +88,10 @@ def coefficient_table(
 
     coef = _in_user_units(schema, theta)
     error = np.full_like(coef, np.nan) if errors.values is None else errors.values
-    margin = stdtrit(errors.degrees, (1 + level) / 2) * error
+    degrees = errors.degrees if errors.own_degrees is None else errors.own_degrees
+    margin = stdtrit(degrees, (1 + level) / 2) * error * errors.widening
     with np.errstate(all="ignore"):
-        p_value = 2 * stdtr(errors.degrees, -np.abs(coef / error))
+        p_value = 2 * stdtr(degrees, -np.abs(coef / error / errors.widening))
     columns = {
         "coef": coef,
         "std_err": error,
@@ -96,6 +106,22 @@ def coefficient_table(
     if theta.ndim > 1:
         index = pd.MultiIndex.from_product([schema.classes, names], names=["class", "term"])
     return pd.DataFrame({k: v[..., : len(names)].ravel() for k, v in columns.items()}, index=index)
+
+
+def covariance_table(schema: Schema, errors: Errors, table: pd.DataFrame) -> pd.DataFrame:
+    """NaN where a coefficient has no error. The levels that are not `reported` are left out."""
+    import pandas as pd
+
+    k, n_terms = schema.n_outputs, len(table) // schema.n_outputs
+    shown = reported(schema)[:n_terms] & (errors.values is not None)
+    own = table["std_err"][np.tile(shown, k)]
+    matrix = np.full((len(own), len(own)), np.nan)
+    if errors.root is not None:
+        root = errors.root[(k * np.arange(shown.sum()) + np.arange(k)[:, None]).ravel()]
+        root = np.where(own.notna().to_numpy()[:, None], root, np.nan)
+        matrix = root @ root.T
+    np.fill_diagonal(matrix, own.to_numpy() ** 2)
+    return pd.DataFrame(matrix, own.index, own.index)
 
 
 def _in_user_units(schema: Schema, theta: np.ndarray) -> np.ndarray:

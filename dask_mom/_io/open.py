@@ -63,7 +63,22 @@ def open_source(
         source = replace(source, layout=replace(source.layout, target=target))
     if like is None and offset is not None:
         source = replace(source, layout=replace(source.layout, offset=names.get("offset", "")))
+    if like is None and sample_weight is not None:
+        name = names.get("sample_weight", "")
+        source = replace(source, layout=replace(source.layout, weights=name))
     return source
+
+
+def fitted_weights(layout: Layout, sample_weight: Any) -> Any:
+    """The weights that are given, or else the column that the fit took its own from."""
+    if sample_weight is None and layout.weights == "":
+        raise ValueError(
+            "The model was fitted with weights that were no column, so it needs sample_weight= "
+            "here too. Pass sample_weight=1 to weigh every row alike."
+        )
+    if isinstance(sample_weight, Real) and sample_weight == 1:
+        return None
+    return layout.weights if sample_weight is None else sample_weight
 
 
 def fitted_offset(layout: Layout, offset: Any) -> Any:

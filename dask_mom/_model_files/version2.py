@@ -24,10 +24,19 @@ def _undated_baseline(fields: Fields) -> Fields:
     return fields | order | unknown | {"receipts": receipts, "depth": 1}
 
 
+def _added(**defaults: Any) -> Callable[[Fields], Fields]:
+    return lambda fields: defaults | fields
+
+
 #: By tag, the functions that turn a record's fields of then into today's, in turn. The values
 #: of the fields are today's objects already.
 _STEPS: dict[str, list[Callable[[Fields], Fields]]] = {
     "baseline": [_undated_baseline],
+    "layout": [_added(weights=None)],
+    "fit": [_added(escape=None)],
+    "errors": [
+        _added(target_set_aside=float("nan"), own_degrees=None, root=None, notes=(), noise=None)
+    ],
 }
 
 

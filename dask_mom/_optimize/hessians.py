@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -27,10 +28,11 @@ def needs_raking(objective: Objective) -> bool:
     rows = objective.sample
     if isinstance(objective.data, OneChunk) or objective.penalty.l1.any():
         return False
-    return _is_tall(rows) and rows.schema.n_outputs == 1 and not is_affordable(rows)
+    return is_tall(rows) and rows.schema.n_outputs == 1 and not is_affordable(rows)
 
 
-def _is_tall(rows: Rows) -> bool:
+def is_tall(rows: Rows) -> bool:
+    """Whether the Gram matrix is small but for the levels, whose blocks are sparse."""
     return is_dense(rows.numeric) and rows.schema.n_numeric < min(MAX_HESSIAN, len(rows) / 2)
 
 
@@ -185,7 +187,7 @@ def _preconditioner(terms: Terms, penalty: ElasticNet) -> Callable[[np.ndarray],
     rows, diagonal = terms.rows, terms.diagonal.reshape(len(terms.rows), -1)
     weights, by_class = diagonal.mean(axis=1), diagonal.sum(axis=0)
     by_class = np.maximum(by_class / by_class.mean(), 1e-3) if terms.eta.ndim > 1 else 1.0
-    if _is_tall(rows) and not penalty.l1.any():
+    if is_tall(rows) and not penalty.l1.any():
         solve = factorise(rows.sparse_gram(weights), penalty.l2)
         return lambda v: solve(v) / by_class
     totals, squares = rows.tdot(weights), rows.squares(weights)
@@ -203,10 +205,13 @@ def _preconditioner(terms: Terms, penalty: ElasticNet) -> Callable[[np.ndarray],
 
 
 def factorise(gram: Any, ridge: np.ndarray | float = 0.0) -> Callable[[np.ndarray], np.ndarray]:
-    """A solver for a sparse Gram matrix. A level term's block is diagonal, and stays so."""
-    from scipy import sparse
+    """A solver for a Gram matrix. In a sparse one, a level term's block stays diagonal."""
+    from scipy import linalg, sparse
     from scipy.sparse.linalg import splu
 
     diagonal = gram.diagonal()
-    system = gram + sparse.diags_array(_FLAT * diagonal + ridge + (diagonal == 0))
+    damping = _FLAT * diagonal + ridge + (diagonal == 0)
+    if is_dense(gram):
+        return partial(linalg.lu_solve, linalg.lu_factor(gram + np.diag(damping)))
+    system = gram + sparse.diags_array(damping)
     return splu(system.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve

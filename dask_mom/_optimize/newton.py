@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_mom._optimize.hessians import Matrix, model_hessian, needs_raking
 from dask_mom._optimize.objective import Objective, Sums, Terms
+from dask_mom._optimize.rotated import Rotated
 
 #: If a step is over this share of the last, the Hessian is poor, and the next pass measures it.
 _SLOW = 0.3
@@ -24,14 +26,25 @@ class Minimum(NamedTuple):
 
 @np.errstate(all="ignore")
 def minimise(
-    objective: Objective, theta: np.ndarray, tol: float, max_passes: int, measured: bool = False
+    objective: Objective,
+    theta: np.ndarray,
+    tol: float,
+    max_passes: int,
+    measured: bool = False,
+    until: Callable[[np.ndarray], bool] | None = None,
 ) -> Minimum:
     """Descend until the error that is left is `tol` standard errors, as a root mean square.
 
     Each step minimises a quadratic model plus the penalty (Lee, Sun and Saunders, 2014), and is
     shortened until it descends. A pass sums the gradient, and corrects the model by its change.
     Where the sample's Hessian proves poor, or is `measured` from the start, passes sum it too.
+    It ends early at a point that passes the test `until`.
     """
+    if (rotation := objective.rotation) is not None:
+        inner = until and (lambda point: until(rotation.back(point)))
+        start = rotation.forth(theta)
+        found = minimise(Rotated.of(objective), start, tol, max_passes, measured, inner)
+        return found._replace(theta=rotation.back(found.theta))
     raked = needs_raking(objective)
     here = objective.evaluate(theta, measured or raked)
     if not (here.weight and np.isfinite(here.value)):
@@ -66,7 +79,7 @@ def minimise(
         # Steps shrink geometrically, so the last two tell how much is left after this one.
         if unseen or size * min(rate / max(1 - rate, 0.1), 10.0) <= tol:
             return Minimum(target if length == 1.0 else theta, True, here.n_set_aside, history)
-        if len(history) >= max_passes:
+        if len(history) >= max_passes or (until and until(theta)):
             return Minimum(theta, False, here.n_set_aside, history)
         trial = hessian.move(theta, step, length, penalty)
         measure = hessian.measurable and (

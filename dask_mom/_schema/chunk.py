@@ -25,6 +25,7 @@ class Layout:
     offset: str | None = None  # the offset's column name; empty where it was given as values
     numbered: tuple[str, ...] = ()  # the coded features that were stored as numbers
     width: int = 0  # about how many numbers a formula makes of each row
+    weights: str | None = None  # the weights' column name; empty where they were given as values
 
     @property
     def row_size(self) -> int:

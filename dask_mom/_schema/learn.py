@@ -24,6 +24,7 @@ ClassWeight = Mapping[Any, float] | str | None
 #: From a sample of raw rows, their gaps by column, and a stream's earlier schema, to a schema.
 Designer = Callable[[Sample, Counter[str], Schema | None], Schema]
 _FEW_ROWS = 8  # too few to learn a column's effect from
+_PANEL = 1.8  # lets a formula's column have up to nine levels for ten rows
 _ID_LEVELS = 20  # fewer levels than this are never taken for IDs
 
 
@@ -41,7 +42,9 @@ def check_rows(survey: Survey | None, layout: Layout, missing: str, keys: bool =
             raise DataError("The data has no rows to fit: all sample weights are zero.")
         raise DataError("The data has no rows (0 samples).")
     for name, levels in zip(layout.coded, tally.levels, strict=True):
-        if not keys and looks_like_id(len(levels), tally.n_rows):
+        # A formula names its columns on purpose, as it does the units of a short panel.
+        n_rows = tally.n_rows * (_PANEL if layout.width else 1)
+        if not keys and looks_like_id(len(levels), n_rows):
             raise DataError(
                 f"Column {name!r} looks like an ID: it has {len(levels):,} different values in "
                 f"{tally.n_rows:,} rows. Leave it out of the features."
@@ -49,7 +52,7 @@ def check_rows(survey: Survey | None, layout: Layout, missing: str, keys: bool =
     return survey
 
 
-def looks_like_id(n_levels: int, n_rows: int) -> bool:
+def looks_like_id(n_levels: int, n_rows: float) -> bool:
     return n_levels > max(_ID_LEVELS, n_rows / 2)
 
 

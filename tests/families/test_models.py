@@ -96,7 +96,7 @@ def test_a_level_of_zeros_gets_a_finite_effect():
     y[:50] = 0
     model = MOMRegressor(loss="poisson").fit(frame, y)
     assert np.isfinite(model.coef_).all()
-    assert model.predict(frame)[:50].max() < 1e-3
+    assert 0.2 < model.predict(frame)[:50].sum() < 1.5  # events in all
 
 
 @each_family

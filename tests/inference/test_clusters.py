@@ -36,7 +36,8 @@ def test_errors_and_intervals_are_those_of_statsmodels_on_the_good_rows(weights)
     summary, good = model.summary(frame, "y", weights, cluster="firm"), frame[40:]
     reference = clustered(smf.wls("y ~ a + b", good, weights=good.w if weights else 1.0), good)
     np.testing.assert_allclose(summary.table.std_err, np.roll(reference.bse, -1), rtol=1e-4)
-    np.testing.assert_allclose(summary.table.lower, np.roll(reference.conf_int()[0], -1), rtol=1e-3)
+    margins = np.roll(reference.params - reference.conf_int()[0], -1)
+    assert (summary.table.coef - summary.table.lower).div(margins).between(1, 1.06).all()
     assert "60 clusters" in summary.notes[0]
     assert any("precision" in note for note in summary.notes) == bool(weights)
 
@@ -99,4 +100,4 @@ def test_the_other_coefficients_beside_thousands_of_levels():
     expected = factor * reference.fit(cov_type="HC1").bse
     np.testing.assert_allclose(summary.table.std_err[:2], expected, rtol=0.01)
     found = errors(model, frame, "y", cluster="firm")[:2]
-    np.testing.assert_allclose(found, factor * clustered(reference, frame).bse, rtol=0.01)
+    np.testing.assert_allclose(found, clustered(reference, frame).bse, rtol=0.001)

@@ -78,6 +78,7 @@ LAYOUT = Record(
     offset=TEXT | NULL,
     numbered=NAMES,
     width=INTEGER,
+    weights=TEXT | NULL,
     holds=lambda layout: {*layout.coded, *layout.timestamps} <= {*layout.features},
 )
 DESIGN = Record(

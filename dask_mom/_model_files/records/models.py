@@ -12,7 +12,8 @@ from dask_mom._covariance.shape import Shape
 from dask_mom._covariance.tails import Tails
 from dask_mom._fit.problem import Fit
 from dask_mom._fit.weighting import Weighting
-from dask_mom._inference.sandwich import Errors
+from dask_mom._inference.errors import Errors
+from dask_mom._inference.noise import SCORES, RowNoise
 from dask_mom._judge.amounts import Amounts
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.judge import Judge
@@ -93,6 +94,7 @@ FAMILY = Either(
     Record("tweedie", families.Tweedie, power=NUMBER),
     Record("poisson", families.Poisson, power=NUMBER),
     Record("gamma", families.Gamma, power=NUMBER),
+    Record("binomial", families.Binomial),
     Record("logistic", families.Logistic, noise=NUMBER),
     Record("hinge", families.Hinge, width=NUMBER),
     Record("perceptron", families.Perceptron, width=NUMBER),
@@ -158,6 +160,7 @@ FIT = Record(
     warnings=Each(TEXT),
     n_blocks=INTEGER | NULL,
     rounds_seed=INTEGER | NULL,
+    escape=THETA | NULL,
     holds=lambda fit: np.isfinite(fit.theta).all(),
 )
 SCREENING = Record(
@@ -170,6 +173,17 @@ SCREENING = Record(
     profile=PROFILE,
     shape=SHAPE | NULL,
 )
+ROW_NOISE = Record(
+    "row_noise",
+    RowNoise,
+    slopes=Array("width"),
+    span=Each(NUMBER, "2"),
+    power=NUMBER,
+    ends=Each(NUMBER, "2"),
+    knots=Array("bands"),
+    quantiles=Array(f"bands {len(SCORES)}"),
+    at_ends=Array("2 bands"),
+)
 ERRORS = Record(
     "errors",
     Errors,
@@ -180,6 +194,12 @@ ERRORS = Record(
     weighted=FLAG,
     deviance=NUMBER,
     dispersion=NUMBER,
+    target_set_aside=NUMBER,
+    own_degrees=Array("several width") | NULL,
+    root=Array("reported rank") | NULL,
+    notes=Each(TEXT),
+    noise=ROW_NOISE | NULL,
+    omitted=("widening",),
 )
 
 # Streams
