@@ -35,6 +35,10 @@ def is_text(dtype: pa.DataType) -> bool:
     return types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype)
 
 
+def is_whole(dtype: pa.DataType) -> bool:
+    return types.is_integer(dtype) or (types.is_decimal(dtype) and dtype.scale == 0)
+
+
 def _is_bytes(dtype: pa.DataType) -> bool:
     tests = (types.is_binary, types.is_large_binary, types.is_binary_view)
     return types.is_fixed_size_binary(dtype) or any(test(dtype) for test in tests)
@@ -42,6 +46,8 @@ def _is_bytes(dtype: pa.DataType) -> bool:
 
 def without_views(dtype: pa.DataType) -> pa.DataType:
     """The nearest type that all of Arrow's functions, and pandas, can work on."""
+    if types.is_dictionary(dtype):
+        return pa.dictionary(dtype.index_type, without_views(dtype.value_type), dtype.ordered)
     if types.is_string_view(dtype):
         return pa.large_string()
     return pa.large_binary() if types.is_binary_view(dtype) else dtype
@@ -158,10 +164,11 @@ def refuse_numbers_as_text(column: Coded, name: str) -> None:
 
 
 def _whole(column: Column) -> pa.Array:
-    if isinstance(column, pa.ChunkedArray):
-        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     plain = without_views(column.type)
-    return column if plain == column.type else column.cast(plain)
+    column = column if plain == column.type else column.cast(plain)
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
 
 
 def _values(column: pa.Array) -> np.ndarray:
@@ -177,10 +184,10 @@ def _values(column: pa.Array) -> np.ndarray:
     return np.where(absent, np.nan, np.from_dlpack(filled))
 
 
-def _as_arrow(values: np.ndarray) -> pa.Array:
+def as_arrow(values: np.ndarray) -> pa.Array:
     """pa.array would import pandas too."""
     if values.dtype.kind == "b":
-        return _as_arrow(values.astype(np.uint8)).cast(pa.bool_())
+        return as_arrow(values.astype(np.uint8)).cast(pa.bool_())
     values = np.require(values, values.dtype.newbyteorder("="), ("C", "A"))
     dtype = pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(dtype, len(values), [None, pa.py_buffer(values)])
@@ -196,7 +203,7 @@ def _seconds(column: pa.Array) -> np.ndarray:
 def _factorise(column: Column, name: str) -> tuple[np.ndarray, list[Any]]:
     """Codes, with -1 for a null, and the values that they index."""
     if isinstance(column, np.ndarray):
-        column = _as_arrow(column)
+        column = as_arrow(column)
     column = _whole(column)
     if kind_of(column.type) == "other":
         raise DataError(f"{name} holds {column.type}, which cannot be used as labels.")

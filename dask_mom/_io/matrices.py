@@ -13,6 +13,8 @@ from dask_mom._io import columns
 from dask_mom._io.plan import Request, choose_features, default_names, read_role
 from dask_mom._schema.chunk import Chunk, Layout, Matrix
 
+_LONG_IDS = {"int64": "Int64", "uint64": "UInt64"}  # floats would merge them
+
 
 @dataclass(frozen=True)
 class MatrixPlan:
@@ -22,6 +24,7 @@ class MatrixPlan:
     roles: dict[str, int]
     id_column: int | None
     classes: bool
+    id_dtype: str
 
     def chunk(self, block: Any, source: str, first_row: int) -> Chunk:
         values = as_matrix(block)
@@ -31,15 +34,23 @@ class MatrixPlan:
             for role, j in self.roles.items()
         }
         if self.id_column is not None:
-            import pandas as pd
-
-            ids = pd.array(_column(values, self.id_column), dtype="Float64")
+            ids = self._ids(values if self.id_dtype == "Float64" else block, self.id_column)
         if self.features is not None:
             values = values[:, self.features]
         return Chunk(values, source=source, first_row=first_row, ids=ids, **roles)
 
+    def _ids(self, block: Any, place: int) -> Any:
+        import pandas as pd
 
-def plan_matrix(shape: tuple[Any, ...], request: Request) -> tuple[Layout, MatrixPlan]:
+        column = _column(block.tocsr() if hasattr(block, "tocsr") else block, place)
+        ids = pd.array(np.ma.getdata(column), dtype=self.id_dtype)
+        ids[np.ma.getmaskarray(column)] = pd.NA
+        return ids
+
+
+def plan_matrix(
+    shape: tuple[Any, ...], dtype: np.dtype, request: Request
+) -> tuple[Layout, MatrixPlan]:
     _check_shape(shape)
     names = default_names(shape[1])
     chosen = choose_features(names, False, request)
@@ -56,7 +67,8 @@ def plan_matrix(shape: tuple[Any, ...], request: Request) -> tuple[Layout, Matri
     features = None if chosen == names else np.array([int(name[1:]) for name in chosen])
     roles = {role: int(name[1:]) for role, name in request.roles.items()}
     id_column = None if request.id_column is None else int(request.id_column[1:])
-    return layout, MatrixPlan(features, roles, id_column, request.classes)
+    id_dtype = _LONG_IDS.get(dtype.name, "Float64")
+    return layout, MatrixPlan(features, roles, id_column, request.classes, id_dtype)
 
 
 def _check_shape(shape: tuple[Any, ...]) -> None:

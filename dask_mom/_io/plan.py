@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -59,6 +60,12 @@ class Request:
     def reserved(self) -> list[str]:
         return [name for name in (*self.roles.values(), self.id_column) if name is not None]
 
+    @cached_property
+    def modelled(self) -> frozenset[str | int]:
+        """The features, and the columns of the other roles that a model computes with."""
+        features = self.like.features if self.like else self.features or ()
+        return frozenset([*features, *filter(None, (self.target, self.weights, self.offset))])
+
     def spelled_as(self, names: Sequence[str]) -> Request:
         """With the roles and the ID in the letter case that they have in `names`."""
         if not self.reserved:
@@ -68,9 +75,9 @@ class Request:
         return replace(self, **{role: name and own.get(name, name) for role, name in asked.items()})  # type: ignore[arg-type]
 
     def reading(self, chosen: Sequence[str]) -> Request:
-        """With the fitted model's columns named as the `chosen` ones that stand for them."""
+        """With the features, or the fitted model's, named as the `chosen` columns."""
         if self.like is None:
-            return self
+            return replace(self, features=chosen)
         own = dict(zip(self.like.features, chosen, strict=True))
         text = [name for name in self.like.coded if name not in self.like.numbered]
         coded, times = (tuple(map(own.__getitem__, n)) for n in (text, self.like.timestamps))

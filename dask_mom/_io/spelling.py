@@ -26,9 +26,10 @@ def spelled(wanted: Sequence[str], names: Iterable[str]) -> list[str]:
     return [own.get(name, name) for name in wanted]
 
 
-def aligned(files: Iterable[Sequence[str]], known: Sequence[str] = ()) -> list[list[str]]:
-    """Each file's names, spelled as in `known` or in the first file that has them."""
-    seen, result = set(known), []
+def aligned(files: Iterable[Sequence[str]]) -> list[list[str]]:
+    """Each file's names, spelled as in the first file that has them."""
+    seen: set[str] = set()
+    result = []
     for names in files:
         result.append(list(names) if seen.issuperset(names) else spelled(names, seen))
         seen.update(result[-1])

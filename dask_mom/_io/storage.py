@@ -54,6 +54,7 @@ class Storage(Protocol):
     names: list[str]
     hidden: list[str]  # such as stored indexes: columns only for those who ask for them
     named: bool
+    title: str = "The table"  # for messages, where no file has a name
 
     def types(self, names: Sequence[str], request: Request) -> dict[str, pa.DataType]:
         """For each column, a type that holds its values in every file."""

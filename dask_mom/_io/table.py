@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dask_mom._io.columns import Column, kind_of, without_views
 from dask_mom._io.paths.listing import Listing
@@ -98,6 +99,10 @@ def _storage(listing: Listing, csv_options: Mapping[str, Any], absent_chunks: st
         from dask_mom._io.zarr.tables import ZarrStorage, open_node
 
         return ZarrStorage([(open_node(store), store) for store in listing.files], absent_chunks)
+    if listing.format == "delta":
+        from dask_mom._io.parquet.delta import DeltaStorage
+
+        return DeltaStorage(listing)
     from dask_mom._io.parquet.files import ParquetStorage
 
     return ParquetStorage(listing)
@@ -137,7 +142,7 @@ class Table:
     @property
     def _title(self) -> str:
         more = f" (with {len(self._files) - 1} more)" if len(self._files) > 1 else ""
-        return self._files[0].name + more if self._files else "The zarr group"
+        return self._files[0].name + more if self._files else self._storage.title
 
     def __repr__(self) -> str:
         return f"<Table {self._title}: {listed(self._names)}>"
@@ -185,9 +190,10 @@ class Table:
 
 
 def _largest_row_group(units: Sequence[Unit], n_columns: int) -> tuple[str, int] | None:
-    if not is_a(units[0], "dask_mom._io.parquet.files", "RowGroup"):
+    groups = [unit for unit in units if is_a(unit, "dask_mom._io.parquet.row_groups", "RowGroup")]
+    if not groups:
         return None
-    largest = max(units, key=lambda unit: unit.n_rows or 0)
+    largest = max(groups, key=lambda unit: unit.n_rows or 0)
     return largest.source, 8 * n_columns * (largest.n_rows or 0)
 
 
@@ -275,7 +281,10 @@ def _to_pandas(column: Column, dtype: pa.DataType) -> Any:
     import pandas as pd
 
     column = column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
+    column = column.cast(without_views(column.type))
     dtype = without_views(dtype.value_type if pa.types.is_dictionary(dtype) else dtype)
+    if pa.types.is_floating(column.type) and not pa.types.is_floating(dtype):
+        column = pc.if_else(pc.is_finite(column), column, None)  # whole numbers, with NaN for gaps
     empty = column.null_count == len(column)
     column = pa.nulls(len(column), dtype) if empty else column.cast(dtype, safe=False)
     if pa.types.is_integer(dtype):

@@ -67,9 +67,8 @@ def test_nothing_is_root_unpinned_or_open():
 def test_the_image_s_pins_satisfy_the_package():
     pins = dict(re.findall(r"^([\w-]+)==(\S+)", (DEPLOY / "requirements.txt").read_text(), re.M))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    for needed in map(
-        Requirement, project["dependencies"] + project["optional-dependencies"]["s3"]
-    ):
+    extras = project["optional-dependencies"]
+    for needed in map(Requirement, project["dependencies"] + extras["s3"] + extras["delta"]):
         assert pins[needed.name] in needed.specifier
 
 

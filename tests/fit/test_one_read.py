@@ -8,7 +8,7 @@ from distributed import Client
 
 from dask_mom import DataError, MOMClassifier, MOMRegressor, read_table
 from dask_mom._compose import pilot
-from dask_mom._io.parquet.files import RowGroup
+from dask_mom._io.parquet.row_groups import RowGroup
 from tests.helpers import coefficients, local_cluster
 
 N_FILES, FILE_ROWS = 64, 5000

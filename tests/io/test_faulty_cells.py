@@ -9,7 +9,7 @@ import pytest
 from dask_mom import DataError, DataWarning, read_table
 from dask_mom._io.csv import files as csv_files
 from dask_mom._io.open import open_source
-from dask_mom._io.parquet import files as parquet_files
+from dask_mom._io.parquet import row_groups
 from tests.io.tables import line, rows
 
 
@@ -49,7 +49,7 @@ def test_a_tolerant_reader_takes_a_word_for_infinity(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 def test_long_text_makes_shorter_chunks(tmp_path, monkeypatch, ending):
-    for module in (csv_files, parquet_files):
+    for module in (csv_files, row_groups):
         monkeypatch.setattr(module, "CHUNK_BYTES", 2**19)
     table = pd.DataFrame({"x": np.arange(2000), "text": [f"t{i:2000}." for i in range(2000)]})
     getattr(table, f"to_{ending}")(tmp_path / f"t.{ending}", index=False)

@@ -74,7 +74,7 @@ def test_zarr_groups_keep_their_zeros(tmp_path, version, sharded, by_column):
         rest = values.shape[1:]
         shards = (200, *rest) if sharded else None
         group.create_array(name, data=values.to_numpy(), chunks=(50, *rest), shards=shards)
-    assert_fits_as(frame, tmp_path / "t.zarr")
+    assert_fits_as(frame, tmp_path / "t.zarr", absent_chunks="fill")
     with pytest.raises(DataError, match=r"no column 'price'\. Its columns are 'x0', 'x1', 'y'"):
         MOMRegressor().fit(read_table(tmp_path / "t.zarr"), "price")
 

@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, convert_to_deltalake, write_deltalake
 
 from dask_mom import DataError, DataWarning, read_table
 from tests.io.tables import fit, ids, line, put, rows
@@ -92,6 +92,9 @@ def test_a_table_whose_rows_were_all_deleted(sales):
 
 def test_a_table_in_object_storage(sales, s3):
     s3.fs.put(str(sales), f"{s3.url}/sales", recursive=True)
+    bucket, key, _ = s3.fs.split_path(f"{s3.url}/sales/_delta_log")
+    for marker in ("/", "/_sidecars/", "/_sidecars_$folder$"):  # as consoles and Hadoop leave them
+        s3.fs.call_s3("put_object", Bucket=bucket, Key=key + marker)
     assert ids(f"{s3.url}/sales", storage_options=s3.options) == CURRENT
     for loose in ("", "/sales/shop=010", "/sales/*/*.parquet"):
         with pytest.raises(DataError, match=r"Delta table .*sales loosely"):
@@ -121,29 +124,26 @@ def test_a_list_of_files_must_be_current(sales):
         read_table(sorted(sales.glob("shop=*/*.parquet")))
 
 
-@pytest.mark.parametrize(
-    ("feature", "name"), [("deletionVectors", "deletion vectors"), ("timeWarp", "timeWarp")]
-)
-def test_reader_features_are_refused_by_name(sales, feature, name):
-    features = {"readerFeatures": [feature], "writerFeatures": [feature]}
+def test_an_unknown_reader_feature_is_refused_by_name(sales):
+    features = {"readerFeatures": ["timeWarp"], "writerFeatures": ["timeWarp"]}
     commit(sales, {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}})
-    with pytest.raises(DataError, match=name):
+    with pytest.raises(DataError, match="timeWarp"):
         read_table(sales)
 
 
-def test_column_mapping_is_refused_by_name(sales):
-    first = (sales / "_delta_log" / f"{0:020}.json").read_text().splitlines()
-    metadata = next(action["metaData"] for action in map(json.loads, first) if "metaData" in action)
-    schema = json.loads(metadata["schemaString"])
-    for number, field in enumerate(schema["fields"], 1):
-        own = {"id": number, "physicalName": field["name"]}
-        field["metadata"] = {f"delta.columnMapping.{key}": value for key, value in own.items()}
-    mapping = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "2"}
-    metadata |= {"schemaString": json.dumps(schema), "configuration": mapping}
-    protocol = {"minReaderVersion": 2, "minWriterVersion": 5}
-    commit(sales, {"protocol": protocol}, {"metaData": metadata})
-    with pytest.raises(DataError, match="uses column mapping"):
-        read_table(sales)
+@pytest.mark.parametrize("hint", ["", "{", '{"version": 2, "size": 5}'])
+def test_a_wrong_hint_and_an_unfinished_checkpoint_do_no_harm(sales, hint):
+    log = sales / "_delta_log"
+    (log / "_last_checkpoint").write_text(hint)
+    (log / f"{2:020}.checkpoint.parquet").touch()
+    (log / f"{3:020}.checkpoint.{1:010}.{2:010}.parquet").write_text("the first of two parts")
+    assert ids(sales) == CURRENT
+
+
+def test_a_column_that_was_an_index_is_a_column(tmp_path):
+    line().assign(shop=7).set_index("shop").to_parquet(tmp_path / "0.parquet")
+    convert_to_deltalake(tmp_path)
+    assert list(rows(tmp_path)) == ["x", "y", "shop"]
 
 
 def test_a_lost_file_or_a_damaged_log_is_named(sales):

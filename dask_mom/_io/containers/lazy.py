@@ -11,7 +11,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from dask_mom._io.matrices import MatrixPlan, as_matrix, is_sparse, plan_matrix
+from dask_mom._io.matrices import MatrixPlan, as_matrix, plan_matrix
 from dask_mom._io.plan import Plan, Request
 from dask_mom._io.sides import (
     Sides,
@@ -34,7 +34,7 @@ _KEEP_PARTITIONS = {"optimization.tune.active": False}
 def open_dask_array(X: Any, sides: Sides, request: Request) -> Source:
     if X.ndim == 2 and np.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
-    layout, plan = plan_matrix(X.shape, request)
+    layout, plan = plan_matrix(X.shape, X.dtype, request)
     # Optimised apart, X and y would each fuse, and so repeat, the steps that they share.
     shared = any(_share_tasks(X, values) for values in sides.values())
     rows = X.to_delayed(optimize_graph=not shared).tolist()
@@ -48,7 +48,7 @@ def open_dask_array(X: Any, sides: Sides, request: Request) -> Source:
         for i, (row, start) in enumerate(zip(rows, _starts(sizes, len(rows)), strict=False))
     ]
     n_rows = None if sizes is None else sum(sizes)
-    return Source(layout, parts, "dask_array", n_rows, sizes, id_dtype="Float64")
+    return Source(layout, parts, "dask_array", n_rows, sizes, id_dtype=plan.id_dtype)
 
 
 def open_dask_frame(X: Any, sides: Sides, request: Request) -> Source:
@@ -185,15 +185,14 @@ def _own(pieces: dict[str, list[Any]], number: int) -> dict[str, Any]:
 
 
 def _array_chunk(row: list[Any], sides: Sides, plan: MatrixPlan, number: int, start: int) -> Chunk:
-    blocks = [as_matrix(block) for block in row]
-    if len(blocks) == 1:
-        block = blocks[0]
-    elif any(map(is_sparse, blocks)):
+    if len(row) == 1:
+        block = row[0]
+    elif any(hasattr(block, "tocsr") for block in row):
         from scipy.sparse import hstack
 
-        block = hstack(blocks, format="csr")
+        block = hstack([as_matrix(block) for block in row], format="csr")
     else:
-        block = np.hstack(blocks)
+        block = (np.ma.hstack if any(map(np.ma.isMaskedArray, row)) else np.hstack)(row)
     return attach(plan.chunk(block, f"chunk {number}", start), sides, plan.classes)
 
 

@@ -19,7 +19,8 @@ from dask_mom._schema.chunk import Chunk
 
 def open_array(X: Any, sides: Sides, request: Request) -> Source:
     X = X if is_sparse(X) else as_array(X, "X")
-    layout, plan = plan_matrix(X.shape, request)
+    dtype = np.dtype(float) if is_sparse(X) else X.dtype
+    layout, plan = plan_matrix(X.shape, dtype, request)
     if is_sparse(X) or X.dtype.kind not in "iub":  # integers are converted a part at a time
         X = as_matrix(X)
     width = X.nnz // max(X.shape[0], 1) if is_sparse(X) else X.shape[1]
@@ -31,7 +32,8 @@ def open_array(X: Any, sides: Sides, request: Request) -> Source:
         return plan.chunk(X if whole else X[start:stop], source, start)
 
     parts = _parts(read, edges, sides, request)
-    return Source(layout, parts, "numpy", edges[-1], np.diff(edges).tolist(), id_dtype="Float64")
+    sizes = np.diff(edges).tolist()
+    return Source(layout, parts, "numpy", edges[-1], sizes, id_dtype=plan.id_dtype)
 
 
 def open_frame(X: Any, sides: Sides, request: Request) -> Source:

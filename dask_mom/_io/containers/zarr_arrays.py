@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_mom._io.matrices import MatrixPlan, as_array, plan_matrix
+from dask_mom._io.matrices import MatrixPlan, plan_matrix
 from dask_mom._io.plan import Request
 from dask_mom._io.sides import Sides, is_lazy, pair
 from dask_mom._io.source import Source
@@ -32,8 +32,9 @@ class _Band:
 
 
 def open_zarr_array(X: Any, sides: Sides, request: Request) -> Source:
-    layout, plan = plan_matrix(X.shape, request)
-    array = Decoded(X).checked()
+    array = Decoded(X)
+    layout, plan = plan_matrix(X.shape, array.dtype, request)
+    array = array.checked()
     edges = row_edges(len(array), X.chunks[0], X.chunks[1] < X.shape[1], chunk_rows(X.shape[1]))
     sizes = np.diff(edges).tolist()
     if any(map(is_lazy, sides.values())):
@@ -42,12 +43,12 @@ def open_zarr_array(X: Any, sides: Sides, request: Request) -> Source:
         from dask_mom._io.containers.lazy import open_dask_array
 
         chunks = (tuple(sizes), X.shape[1])
-        meta = np.empty((0, 0))
+        meta = np.empty((0, 0), array.dtype)
         lazy = da.from_array(_Matrix(array), chunks, name=False, meta=meta, fancy=False)
         return open_dask_array(lazy, sides, request)
     bands = [_Band(array, plan, number, *span) for number, span in enumerate(pairwise(edges))]
     parts = pair(bands, sizes, sides, request.classes)
-    return Source(layout, parts, "zarr", len(array), sizes, id_dtype="Float64")
+    return Source(layout, parts, "zarr", len(array), sizes, id_dtype=plan.id_dtype)
 
 
 class _Matrix:
@@ -55,7 +56,7 @@ class _Matrix:
 
     def __init__(self, decoded: Decoded) -> None:
         self.decoded, self.shape, self.ndim = decoded, decoded.array.shape, 2
-        self.dtype = np.dtype(float)
+        self.dtype = decoded.dtype
 
     def __getitem__(self, key: tuple[slice, slice]) -> np.ndarray:
-        return as_array(self.decoded[key[0]][:, key[1]], "X")
+        return self.decoded[key[0]][:, key[1]]

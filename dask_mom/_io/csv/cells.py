@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from dask_mom._errors import DataError
 from dask_mom._io.columns import kind_of
+from dask_mom._io.csv.times import TIME, parse_times
 from dask_mom._io.notify import warn_user
 
-TIME = pa.timestamp("us")
 _NA_VALUES = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N")
 # A number as people dress it up: with a sign, currency, separators, brackets or a per cent sign.
 _LIKE_NUMBER = (
@@ -26,8 +26,8 @@ _LIKE_DATE = (
     r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]\pL{3,9}\.?[- ]\d{2,4}"
     r"|\pL{3,9}\.? \d{1,2},? \d{4})(\b|T)"
 )
-_ZONE = r":\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)$"
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
+_LONG_INTEGER = r"^\s*-?\d{16,}\s*$"  # floats hold 15 digits
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class CsvOptions:
         if values.get("sep") == r"\t":  # as a shell passes it
             values["sep"] = "\t"
         return cls(**values)
+
+    def keeping_labels(self) -> CsvOptions:
+        """Without the default markers of missing values. The user's own are meant."""
+        return replace(self, na_values=()) if self.na_values == _NA_VALUES else self
 
     def __post_init__(self) -> None:
         for name in ("sep", "decimal", "thousands"):
@@ -100,6 +104,19 @@ def infer(cells: pa.Array, options: CsvOptions) -> pa.DataType:
     return pa.float64() if _share(distinct, _LIKE_NUMBER) >= 0.5 else pa.string()
 
 
+def long_integers(cells: pa.Array) -> pa.DataType | None:
+    """For tidy cells that floats would merge, a type that keeps their digits; else None.
+
+    One long value among short ones is no ID, but a code such as 9999999999999999.
+    """
+    distinct = pc.unique(cells).drop_null()
+    n_long = pc.match_substring_regex(distinct, _LONG_INTEGER).true_count
+    if not n_long or n_long < min(2, len(distinct)) or _share(distinct, r"^-?\d+$") < 1:
+        return None
+    plain = _share(distinct, r"^-?0\d") == 0 and _parses(distinct, pa.int64(), CsvOptions())
+    return pa.int64() if plain else pa.string()
+
+
 def _share(cells: pa.Array, pattern: str) -> float:
     return pc.match_substring_regex(cells, pattern).true_count / len(cells)
 
@@ -114,13 +131,7 @@ def _parses(cells: pa.Array, dtype: pa.DataType, options: CsvOptions) -> bool:
 
 def _parse(cells: pa.Array, dtype: pa.DataType, options: CsvOptions) -> pa.Array:
     if dtype == TIME:
-        if options.date_format is not None:
-            return pc.strptime(cells, options.date_format, "us").cast(TIME)
-        # Nanoseconds would end in the year 2262, so the digits for them are cut off.
-        cells = pc.replace_substring_regex(cells, r"(:\d\d\.\d{6})\d+", r"\1")
-        zoned = pc.match_substring_regex(cells, _ZONE)
-        aware = pc.if_else(zoned, cells, None).cast(pa.timestamp("us", "UTC"))
-        return pc.coalesce(aware.cast(TIME), pc.if_else(zoned, None, cells).cast(TIME))
+        return parse_times(cells, options.date_format)
     if dtype == pa.float64():
         if options.thousands is not None:
             group = (
@@ -173,6 +184,18 @@ def warn_of_lost_labels(
                 f"Column {name!r} holds labels, and {label!r} there is read as a missing value. "
                 f"To keep it, set {option('na_values', '')}; to confirm it, list it there."
             )
+
+
+def warn_of_merged_numbers(cells: pa.Array, numbers: pa.Array, name: str, source: str) -> None:
+    """Long IDs may begin after the rows from which their column got its type."""
+    if (pc.max(pc.abs(numbers)).as_py() or 0) < 2**53:
+        return
+    long = pc.match_substring_regex(cells, _LONG_INTEGER)
+    if len(pc.unique(numbers.filter(long))) < len(pc.unique(cells.filter(long))):
+        warn_user(
+            f"Column {name!r} of {source} is read as floats, which merge some of its long numbers. "
+            f"If these are IDs, list it in {option('text_columns')}."
+        )
 
 
 def _remedy(value: str, name: str, dtype: pa.DataType, options: CsvOptions) -> str:

@@ -8,21 +8,20 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv
 
-from dask_mom._errors import DataError
 from dask_mom._io.columns import LEVELS, to_floats
+from dask_mom._io.csv.blocks import text_blocks
 from dask_mom._io.csv.cells import (
     TIME,
     CsvOptions,
     convert,
     infer,
-    option,
+    long_integers,
     tidy,
     warn_of_lost_labels,
+    warn_of_merged_numbers,
 )
-from dask_mom._io.csv.header import DAMAGE, UNNAMED, Header, open_text, read_header, wrong_encoding
+from dask_mom._io.csv.header import UNNAMED, Header, read_header
 from dask_mom._io.csv.swallowed import swallowed_cells
 from dask_mom._io.csv.words import convert_around_words
 from dask_mom._io.notify import warn_user
@@ -35,9 +34,7 @@ from dask_mom._io.spelling import aligned, spelled
 from dask_mom._io.storage import Batch, Storage, Types
 from dask_mom._schema.chunk import Swallowed
 
-# Arrow reads some tens of blocks ahead, so they start small, but a block must hold whole rows.
-_BLOCK_BYTES = (2**20, 2**22, 2**24, 2**26)
-_BLANK = r"^\s*$"
+_ID = pa.large_string()  # text in which NA is a name like any other
 
 
 class CsvStorage(Storage):
@@ -63,41 +60,54 @@ class CsvStorage(Storage):
         for header, keys in zip(self._headers, self._keys, strict=True):
             require(names, [*header.names, *keys], header.location.name)
         given = self._key_types | dict.fromkeys([*self._text, *request.labels], LEVELS)
+        if request.id_column in self._text and request.id_column not in request.modelled:
+            given[request.id_column] = _ID
         if request.like is not None:
             given |= dict.fromkeys(request.like.timestamps, TIME)
-        found = self._infer([name for name in names if name not in given])
-        return {name: given.get(name) or _for_role(name, found[name], request) for name in names}
+        found = {
+            name: _for_role(name, cells, self._options, request)
+            for name, cells in self._first_cells([name for name in names if name not in given])
+        }
+        return {name: given.get(name) or found[name] for name in names}
 
-    def _infer(self, names: list[str]) -> dict[str, pa.DataType]:
-        """Each column's type, from the first block in which it has values."""
-        found: dict[str, pa.DataType] = {}
-        blocks = (block for header in self._headers for block in _blocks(header, self._options))
-        while len(found) < len(names) and (block := next(blocks, None)) is not None:
-            for name in (name for name in names if name not in found):
-                cells = tidy(block[name], self._options)
-                if cells.null_count < len(cells):
-                    found[name] = infer(cells, self._options)
+    def _first_cells(self, names: list[str]) -> Iterator[tuple[str, pa.Array]]:
+        """Each column's cells in the first block in which it has values; else in the last."""
+        left = dict.fromkeys(names, pa.nulls(0, pa.string()))
+        blocks = (block for header in self._headers for block in text_blocks(header, self._options))
+        while left and (block := next(blocks, None)) is not None:
+            for name in list(left):
+                left[name] = block[name]
+                if tidy(block[name], self._options).null_count < len(block):
+                    yield name, left.pop(name)
         blocks.close()
-        return {name: found.get(name, pa.float64()) for name in names}
+        yield from left.items()
 
     def units(self, types: Types, numeric: Sequence[str], step: int) -> list[CsvFile]:
+        features = frozenset(numeric)
         return [
-            CsvFile(header, keys, types, self._options, step, self.tolerant)
+            CsvFile(header, keys, types, self._options, step, self.tolerant, features=features)
             for header, keys in zip(self._headers, self._keys, strict=True)
         ]
 
 
-def _for_role(name: str, dtype: pa.DataType, request: Request) -> pa.DataType:
+def _for_role(name: str, cells: pa.Array, options: CsvOptions, request: Request) -> pa.DataType:
     """Whole numbers are read as floats, since a decimal may come in the very last row.
 
-    IDs and classes are labels, which keep their spelling.
+    IDs and classes are labels, which keep their spelling, and long numbers keep their digits
+    unless a model computes with them.
     """
-    used = request.like.features if request.like else request.features or ()
-    if name in (request.id_column, request.cluster) and name not in used:
-        return dtype if dtype == pa.int64() else pa.string()
+    values = tidy(cells, options).drop_null()
+    dtype = infer(values, options) if len(values) else pa.float64()
+    if name in (request.id_column, request.cluster) and name not in request.modelled:
+        text = pa.string() if name == request.cluster else _ID
+        return dtype if dtype == pa.int64() else text
     if name == request.target and request.classes:
         return dtype
-    numeric = name in request.reserved or (request.like is not None and name in used)
+    if dtype != TIME and (name == request.id_column or name not in request.modelled):
+        exact = long_integers(values)
+        if exact == pa.int64() or (exact and name not in request.modelled):
+            return exact
+    numeric = name in request.reserved or (request.like is not None and name in request.modelled)
     if dtype == pa.int64() or (numeric and dtype == pa.string()):
         return pa.float64()
     return dtype
@@ -112,6 +122,7 @@ class CsvFile:
     step: int
     tolerant: bool = False  # whether a word among numbers or times is read as infinity
     carries: bool = False  # whether a batch carries the text of all its cells, as an Arrow table
+    features: frozenset[str] = frozenset()  # the numeric ones, where they are known
     first_row: int = 0
     n_rows: None = None
 
@@ -124,7 +135,7 @@ class CsvFile:
         cells: list[pa.RecordBatch] = []
         swallowed: list[Swallowed] = []
         done = start = n_bytes = 0
-        for block in _blocks(self.header, self.options):
+        for block in text_blocks(self.header, self.options):
             columns.append({name: self._column(block, name, done) for name in self.types})
             cells += [block] * self.carries
             swallowed += swallowed_cells(block, self.header.sep, done)
@@ -160,103 +171,12 @@ class CsvFile:
         dtype = self.types[name]
         if block.schema.get_field_index(name) < 0:
             return hive.key_column(self.keys[name], dtype, len(block))
+        if dtype == _ID:
+            return tidy(block[name], self.options.keeping_labels()).cast(dtype)
         warn_of_lost_labels(block[name], dtype, self.options, name)
         tolerant = self.tolerant and dtype in (pa.float64(), pa.bool_(), TIME)
         parse = convert_around_words if tolerant else convert
-        return parse(block[name], dtype, self.options, name, self.source, done)
-
-
-def _blocks(header: Header, options: CsvOptions) -> Any:
-    """The file's cells as text, a block at a time, without its empty rows."""
-    done = 0
-    for size in _BLOCK_BYTES if header.has_rows else ():
-        seen = 0
-        try:
-            for block in _parsed(header, options, size):
-                seen += len(block)
-                if seen > done:
-                    yield _without_empty_rows(block[len(block) - (seen - done) :])
-                    done = seen
-            return
-        except _RowTooLong:
-            if size == _BLOCK_BYTES[-1]:
-                raise DataError(
-                    f"{header.location.name} has a quote that is never closed, or a row of more "
-                    f"than {size >> 20} MB, after data row {done:,}."
-                ) from None
-
-
-class _RowTooLong(DataError):
-    """For the size of block in use."""
-
-
-def _parsed(header: Header, options: CsvOptions, block_size: int) -> Iterator[pa.RecordBatch]:
-    location, uneven = header.location, []
-
-    def on_uneven(row: Any) -> str:
-        if not row.text.strip(f' \t"{header.sep}'):
-            return "skip"
-        uneven.append(row)
-        return "error"
-
-    reading = csv.ReadOptions(
-        use_threads=False,
-        block_size=block_size,
-        skip_rows=header.n_lines,
-        column_names=header.names,
-        encoding=options.encoding,
-    )
-    parsing = csv.ParseOptions(
-        delimiter=header.sep, newlines_in_values=True, invalid_row_handler=on_uneven
-    )
-    # A bare blank is a null and "" is empty text, as databases write them. A copy keeps both.
-    as_text = csv.ConvertOptions(
-        column_types=dict.fromkeys(header.names, pa.string()),
-        null_values=[""],
-        strings_can_be_null=True,
-        quoted_strings_can_be_null=False,
-    )
-    with open_text(location) as stream, location.reading(*DAMAGE):
-        try:
-            for block in csv.open_csv(stream, reading, parsing, as_text):
-                _refuse_open_quote(block, header)
-                yield block
-            location.check_unchanged()
-        except UnicodeError:
-            raise wrong_encoding(location, options) from None
-        except pa.ArrowInvalid as error:
-            if "invalid UTF8" in str(error):
-                raise wrong_encoding(location, options) from None
-            if "block size" in str(error) or "larger than block" in str(error):
-                raise _RowTooLong from None
-            if uneven:
-                raise _uneven_row(uneven[0], header) from None
-            raise
-
-
-def _without_empty_rows(block: pa.RecordBatch) -> pa.RecordBatch:
-    empty = pc.match_substring_regex(block.column(0), _BLANK).fill_null(True)
-    for j in range(1, block.num_columns):
-        if not empty.true_count:
-            return block
-        empty = pc.and_(empty, pc.match_substring_regex(block.column(j), _BLANK).fill_null(True))
-    return block.filter(pc.invert(empty))
-
-
-def _refuse_open_quote(block: pa.RecordBatch, header: Header) -> None:
-    """Arrow lets a quote that is never closed take the rest of the file into one cell."""
-    last = block.column(block.num_columns - 1)[-1].as_py() if len(block) else ""
-    lines = (last or "").splitlines()
-    if len(lines) > 1 and lines[-1].count(header.sep) >= max(len(header.names) - 1, 1):
-        raise DataError(
-            f"{header.location.name} has a quote that is never closed, at {lines[0][:60]!r}."
-        )
-
-
-def _uneven_row(row: Any, header: Header) -> DataError:
-    return DataError(
-        f"{header.location.name} has {row.actual_columns} cells instead of {row.expected_columns} "
-        f"in row {row.number}: {row.text[:80]!r}. The file may be cut short or end in a note, or a "
-        f"cell may hold an unquoted {header.sep!r}. See also {option('sep')} and "
-        f"{option('skip_rows')}."
-    )
+        column = parse(block[name], dtype, self.options, name, self.source, done)
+        if dtype == pa.float64() and name not in self.features:
+            warn_of_merged_numbers(block[name], column, name, self.source)
+        return column

@@ -30,7 +30,8 @@ def key_types(keys: Sequence[Keys], labels: Collection[str] = ()) -> dict[str, p
 
 
 def _type(values: list[str | None]) -> pa.DataType:
-    for dtype in (pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")):
+    whole = all(value is None or value.isdigit() for value in values)  # floats would merge long IDs
+    for dtype in (pa.int64(), *[pa.float64()] * (not whole), pa.bool_(), pa.timestamp("us")):
         try:
             pa.array(values, pa.string()).cast(dtype)
         except pa.ArrowInvalid:

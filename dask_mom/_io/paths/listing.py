@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._io.paths import hive, walk
-from dask_mom._io.paths.delta import read_snapshot
+from dask_mom._io.paths.delta import Entry, read_snapshot
 from dask_mom._io.paths.lakes import DELTA_LOG, lake_among, lakes_around
 from dask_mom._io.paths.location import Location, PathLike, for_each, public
 from dask_mom._io.paths.names import (
@@ -41,6 +41,10 @@ class Listing:
         The keys of folders above what was asked for: columns only for those who name them.
     schema : pyarrow.Schema or None
         The columns, where the table declares them apart from its files.
+    entries : dict
+        What a Delta table's log says of each file.
+    opened : dict
+        What a format has read of each file's metadata. Copies of a listing share it.
     """
 
     def __init__(
@@ -54,6 +58,8 @@ class Listing:
         self.files: list[Location] = []
         self.keys: list[hive.Keys] = []
         self.schema: pa.Schema | None = None
+        self.entries: dict[Location, Entry] = {}
+        self.opened: dict[Location, Any] = {}
         self._inner_keys: set[str] = set()
         named: list[Location] = []
         formats = set()
@@ -88,8 +94,10 @@ class Listing:
         if self.schema is not None and self.schema != snapshot.schema:
             raise DataError(f"{folder.name} has other columns than the Delta table before it.")
         self.schema = snapshot.schema
-        self.files += snapshot.files
-        self.keys += snapshot.keys
+        for entry in snapshot.entries:
+            self.files.append(entry.location)
+            self.keys.append(entry.keys)
+            self.entries[entry.location] = entry
         self._inner_keys.update(snapshot.schema.names)
 
     def _keys_of_list(self) -> set[str]:
@@ -206,6 +214,7 @@ def _check_named_files(files: list[Location]) -> None:
             )
             warnings.warn(message, DataWarning, stacklevel=4)
             continue
-        live = {file.identity for file in read_snapshot(lake.folder).files}
-        if stale := next((file for file in own if file.identity not in live), None):
+        entries = read_snapshot(lake.folder).entries
+        plain = {e.location.identity for e in entries if e.live is None and e.mapping == "none"}
+        if stale := next((file for file in own if file.identity not in plain), None):
             raise lake.refusal(stale)

@@ -174,6 +174,8 @@ class _Group:
 
 
 class ZarrStorage(Storage):
+    title = "The zarr group"
+
     def __init__(self, nodes: Sequence[tuple[Any, Location | None]], absent_chunks: str) -> None:
         self._groups = [_open_group(node, store) for node, store in nodes]
         self._marks = [mark for _, store in nodes if store for mark in _stamped_marks(store)]

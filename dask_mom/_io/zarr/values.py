@@ -68,6 +68,10 @@ class Decoded:
         return check([self], "auto")[self]
 
     @property
+    def dtype(self) -> np.dtype:
+        return self._decode(np.empty(0, self.array.dtype)).dtype
+
+    @property
     def fills_gaps(self) -> bool:
         """Whether a chunk that is not stored is read as missing values."""
         if self.array.fill_value is None:
