@@ -226,7 +226,7 @@ def open_as_fitted(
     judge: Any, X: Any, y: Any, offset: Any, need_target: bool = False, **options: Any
 ) -> Source:
     """`X` as the fit read it. Without a target, the offset plays no part."""
-    layout = judge.schema.layout
+    X, layout = as_table(X), judge.schema.layout
     y = _target(layout, X, y)
     if y is None and need_target:
         raise ValueError("summary needs the target: pass y, or a table that has the fit's column.")

@@ -36,7 +36,9 @@ def map_with_input(
     import pandas as pd
 
     if source.kind == "pandas":
-        frame = X.to_pandas() if hasattr(X, "to_pandas") else X
+        return _joined(X, map_frame(source, function, meta))
+    if source.kind == "arrow":
+        frame = _typed({field.name: field.type for field in X.schema}, X)
         return _joined(frame, map_frame(source, function, meta))
     if source.kind == "dask_frame":
         from dask_mom._io.derived import paired

@@ -8,7 +8,11 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import pyarrow as pa
+
 from dask_mom._errors import DataError
+from dask_mom._io.arrow.streams import as_arrow_table, is_arrow
+from dask_mom._io.arrow.tables import DatasetStorage, TableStorage, stored_fragments
 from dask_mom._io.containers import memory
 from dask_mom._io.plan import ROLES, Request
 from dask_mom._io.sides import Sides, as_vector, is_a, is_lazy, is_stored
@@ -106,11 +110,21 @@ def has_column(X: Any, name: str) -> bool:
 
 
 def as_table(X: Any) -> Any:
+    """Stored data as a `Table`, other Arrow data as an Arrow table, and the rest as it is.
+
+    This runs a query, so a method that looks at `X` more than once calls it first.
+    """
     if isinstance(X, str | os.PathLike) or is_a(X, "zarr", "Group"):
         from dask_mom._io.table import read_table
 
         return read_table(X)
-    return X
+    if not is_arrow(X):
+        return X
+    if (fragments := stored_fragments(X)) is not None:
+        from dask_mom._io.table import Table
+
+        return Table(DatasetStorage(X.schema, fragments), None, None)
+    return as_arrow_table(X)
 
 
 def _open(X: Any, sides: Sides, request: Request) -> Source:
@@ -127,11 +141,19 @@ def _open(X: Any, sides: Sides, request: Request) -> Source:
 
         opener = lazy.open_dask_frame if hasattr(X, "columns") else lazy.open_dask_array
         return opener(X, sides, request)
-    if is_a(X, "pyarrow", "Table", "RecordBatch") or is_a(X, "polars", "DataFrame"):
-        X = X.to_pandas()
     opener = memory.open_frame if is_a(X, "pandas", "DataFrame") else memory.open_array
+    opener = _open_arrow if isinstance(X, pa.Table) else opener
     held = {name: values[:] if is_stored(values) else values for name, values in sides.items()}
     return opener(X, _computed(held), request)
+
+
+def _open_arrow(X: pa.Table, sides: Sides, request: Request) -> Source:
+    import pandas as pd
+
+    from dask_mom._io.table import Table
+
+    source = Table(TableStorage(X), None, None)._open(sides, request)
+    return replace(source, kind="arrow", index=pd.RangeIndex(len(X)), divisions=None)
 
 
 def _computed(sides: Sides) -> Sides:

@@ -28,7 +28,7 @@ class Source:
 
     layout: Layout
     parts: Sequence[Reader] | Sequence[Delayed]  # a Delayed computes to one Chunk
-    kind: Literal["numpy", "pandas", "dask_array", "dask_frame", "zarr", "table"]
+    kind: Literal["numpy", "pandas", "arrow", "dask_array", "dask_frame", "zarr", "table"]
     n_rows: int | None = None  # missing rows included; None where only reading would tell
     sizes: Sequence[int] | None = None  # the rows in each part, where they are known
     index: Any = None  # a pandas frame's index; an empty one of the right type for a Dask frame
@@ -44,4 +44,4 @@ class Source:
     @property
     def in_memory(self) -> bool:
         """Whether this process already holds the data, so that its threads do the work."""
-        return self.kind in ("numpy", "pandas")
+        return self.kind in ("numpy", "pandas", "arrow")

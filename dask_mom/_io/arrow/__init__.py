@@ -1,0 +1,1 @@
+"""Arrow tables, streams and datasets."""
