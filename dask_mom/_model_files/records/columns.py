@@ -154,7 +154,7 @@ ROWS = Record(
     target=Array("n") | CODED,
     weights=Array("n") | NULL,
     offset=Array("n") | NULL,
-    omitted=("source", "first_row", "index", "ids", "carried", "cluster"),
+    omitted=("source", "first_row", "index", "ids", "carried", "cluster", "swallowed"),
     gives=lambda rows: {"n": (len(rows),)},
 )
 SAMPLE = Record(
