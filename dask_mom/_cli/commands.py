@@ -13,7 +13,7 @@ from dask_mom._cli.program import Program
 from dask_mom._cli.values import Number
 
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-_TABLE = "A path or URL that ends in .parquet, .zarr or .csv."
+_TABLE = "A path or URL that ends in .parquet, .zarr or .csv, or in / for a folder of parts."
 
 
 @click.group("dask-mom", cls=Program, context_settings=_SETTINGS)
@@ -29,7 +29,7 @@ def main() -> None:
       1  bad data or a failure
       2  wrong usage
       3  more outliers than --max-outlier-rate
-      4  a failing finding, with --fail-on-findings
+      4  a failing finding, with --clean or --fail-on-findings
     """
 
 
@@ -70,8 +70,8 @@ def predict(**given: Any) -> Outcome:
 @click.option("--model", metavar="PATH", help="Judge the rows by this saved model, in one read.")
 @click.option("--target", metavar="COLUMN", help="Fit a model of this column, and judge by that.")
 @click.option("-o", "--output", metavar="PATH", help=f"The scores to write. {_TABLE}")
-@click.option("--clean", metavar="PATH", help="Write the rows that pass, with all their columns.")
-@click.option("--quarantine", metavar="PATH", help="Write all other rows, and the reason for each.")
+@click.option("--clean", metavar="PATH", help="Copy the rows that pass, of the files that pass.")
+@click.option("--quarantine", metavar="PATH", help="Copy all other rows, with the reason for each.")
 @click.option("--with-input", is_flag=True, help="Write the input's columns beside the scores.")
 @options.id_column
 @click.option("--report", metavar="PATH", help="Also write a self-contained HTML page.")
@@ -105,7 +105,7 @@ def screen(**given: Any) -> Outcome:
 
     \b
     dask-mom screen today/ --model model.json -o scores.parquet --report report.html
-    dask-mom screen today/ --model model.json --fail-on-findings --clean good.parquet
+    dask-mom screen today/ --model model.json --clean good/ --quarantine held/
     """
     _check_judge(given)
     for name in ("only_outliers", "with_input"):

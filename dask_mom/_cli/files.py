@@ -12,7 +12,7 @@ from dask_mom._io.csv.cells import CsvOptions
 from dask_mom._io.paths.location import Location, public
 from dask_mom._io.paths.names import format_of
 from dask_mom._io.table import Table, read_table
-from dask_mom._io.writing.destination import check_output
+from dask_mom._io.writing.destination import TABLE_ENDINGS, check_output
 
 _TABLES = ("output", "clean", "quarantine")
 _OUTPUTS = (*_TABLES, "report", "save_model")
@@ -29,8 +29,9 @@ class Files:
         if not all([*given["data"], *self._outputs.values(), given.get("model") != ""]):
             raise click.UsageError("A path is empty. Is a shell variable not set?")
         for name, path in self._outputs.items():
-            if writes_table and name in _TABLES and format_of(public(path)) is None:
-                raise click.UsageError(f"{flag(name)} must end in .parquet, .zarr or .csv.")
+            known = format_of(public(path)) or public(path).endswith("/")
+            if writes_table and name in _TABLES and not known:
+                raise click.UsageError(f"{flag(name)} must end in {TABLE_ENDINGS}.")
         try:
             CsvOptions.of(self._csv_options)
         except ValueError as error:
@@ -61,7 +62,11 @@ class Files:
         taken: dict[str, str] = {}
         for name, path in self._outputs.items():
             is_table = self._writes_table and name in _TABLES
-            place = Location.of(path, self.storage_options).identity
-            if (other := taken.setdefault(place, name)) != name:
-                raise click.UsageError(f"{flag(other)} and {flag(name)} name the same file.")
+            place = Location.of(path, self.storage_options).identity.rstrip("/") + "/"
+            for earlier, other in taken.items():
+                if place == earlier:
+                    raise click.UsageError(f"{flag(other)} and {flag(name)} name the same file.")
+                if place.startswith(earlier) or earlier.startswith(place):
+                    raise click.UsageError(f"{flag(other)} and {flag(name)} lie one in the other.")
+            taken[place] = name
             check_output(path, inputs, self.storage_options, table=is_table)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Any
 
 import click
@@ -17,6 +18,7 @@ from dask_mom._errors import DataWarning
 from dask_mom._events import emit
 from dask_mom._findings.finding import FAIL, Ignored
 from dask_mom._findings.wording import percent
+from dask_mom._io.deliveries import tolerant
 from dask_mom._io.open import has_column, open_source
 from dask_mom._io.table import Table
 from dask_mom._io.writing.write import write_bytes
@@ -32,8 +34,10 @@ def screen(given: Given) -> Outcome:
     check_cluster(given)
     check_id(given, RESERVED)
     files, saved = Files(given, writes_table=True), given["model"] is not None
+    if given["target"] is None and not saved and not models.missing_was_given():
+        given = {**given, "missing": "keep"}
     model = None if saved else models.new_model(given)
-    table = files.read()
+    table = tolerant(files.read())
     files.check_outputs(table)
     columns = table.columns
     if model is None:
@@ -51,19 +55,32 @@ def screen(given: Given) -> Outcome:
     facts["model"] = models.model_facts(model)
     lines = [models.fit_line(model)] * (not saved) + [*_rows(digest), *_findings(digest)]
     lines += [wrote(files)] * bool(files.written)
-    if given["fail_on_findings"] and (failures := digest.failures):
+    if _fails_closed(given) and (failures := digest.failures):
         n_files = count(len({finding.source for finding in failures}), "file")
-        error = f"{count(len(failures), 'check')} failed, in {n_files}. {failures[0].message}"
+        held = ", whose rows are kept out of --clean" * (given["clean"] is not None)
+        error = f"{count(len(failures), 'check')} failed, in {n_files}{held}. {failures[0].message}"
         return Outcome(facts, lines, BAD_FILES, error)
     if digest.exceeds(limit):
         return Outcome(facts, lines, TOO_MANY_OUTLIERS, _too_many(digest, limit))
     return Outcome(facts, lines)
 
 
+def _fails_closed(given: Given) -> bool:
+    """Whether the findings decide the exit code."""
+    return bool(given["fail_on_findings"]) or given["clean"] is not None
+
+
+def _judging_gaps(model: Any) -> Any:
+    """Unless --missing says otherwise, a row with gaps is judged by the cells that it has."""
+    if models.missing_was_given() or "keep" not in model._missing_rules:
+        return model
+    return copy(model).set_params(missing="keep")
+
+
 def _screen(model: Any, table: Table, files: Files, given: Given, ignore: list[str]) -> Digest:
     options = files.storage_options
     digest = screen_table(
-        model,
+        _judging_gaps(model),
         table,
         output=given["output"],
         clean=given["clean"],
@@ -74,7 +91,7 @@ def _screen(model: Any, table: Table, files: Files, given: Given, ignore: list[s
         only_outliers=given["only_outliers"],
         with_input=given["with_input"],
         ignore=ignore,
-        mend=given["fail_on_findings"],
+        mend=_fails_closed(given),
         plotted=given["report"] is not None,
         storage_options=options,
     )
@@ -108,7 +125,7 @@ def _entries(given: Sequence[str], columns: Collection[str]) -> list[str]:
 def _check_columns(model: Any, table: Table, given: Given) -> None:
     """Where findings do not decide the exit code, a missing column must stop the run."""
     layout = model._schema.raw.layout
-    if not given["fail_on_findings"]:
+    if not _fails_closed(given):
         open_source(table, like=layout, id_column=given["id"])
     if hasattr(model, "coef_") and not (layout.target and has_column(table, layout.target)):
         target = f"column {layout.target!r}" if layout.target else "column"

@@ -15,6 +15,7 @@ from dask_mom._cli.outcome import Outcome, count
 from dask_mom._cli.predictions import Counts, Predictor
 from dask_mom._engine.once import reduce_source
 from dask_mom._errors import DataError, DataWarning
+from dask_mom._io.carry import partitions
 from dask_mom._io.open import fitted_offset, open_source
 from dask_mom._io.writing.write import write_source
 from dask_mom._model_files import save
@@ -69,6 +70,7 @@ def predict(given: Given) -> Outcome:
             reduce=reduce_source,
             combine=Counts.merge,
             storage_options=files.storage_options,
+            partitions=partitions(table),
             stage="predict",
         )
     if counts is None:

@@ -122,10 +122,14 @@ def load_model(given: Mapping[str, Any], files: Files, needs: str) -> Any:
     if not hasattr(model, needs):
         kind, command = type(model).__name__, click.get_current_context().command_path
         raise DataError(f"{public(given['model'])} holds a {kind}, which {command} cannot use.")
-    asked = click.get_current_context().get_parameter_source("missing") != ParameterSource.DEFAULT
+    asked = missing_was_given()
     if given["missing"] not in model._missing_rules:
         raise click.UsageError(f"A {type(model).__name__} cannot use --missing {given['missing']}.")
     return model.set_params(missing=given["missing"]) if asked or model.missing != "keep" else model
+
+
+def missing_was_given() -> bool:
+    return click.get_current_context().get_parameter_source("missing") != ParameterSource.DEFAULT
 
 
 def model_facts(model: Any) -> dict[str, Any]:

@@ -123,8 +123,8 @@ INPUT = _section(
         ["--missing"],
         type=Choice(["drop", "raise", "keep"]),
         default="drop",
-        help="What a row with NaN, null or infinity does; keep uses the cells that it has.  "
-        "[default: drop, or keep for a model that was fitted so]",
+        help="What a row with NaN or null does; keep uses the cells that it has.  "
+        "[default: keep to screen rows, and for a model that was fitted so; else drop]",
     ),
     Option(
         ["--storage-options", "--storage-option"],

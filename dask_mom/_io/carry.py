@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import cache, partial
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_mom._errors import DataError
-from dask_mom._io.columns import is_text
+from dask_mom._io.columns import LEVELS, is_text, kind_of, without_views
+from dask_mom._io.copies import Copy, Dialect, with_notes
+from dask_mom._io.csv.cells import convert
+from dask_mom._io.csv.files import CsvFile
+from dask_mom._io.parquet.files import RowGroup
+from dask_mom._io.paths import hive
+from dask_mom._io.paths.names import format_of, separator_of, whole_ending
+from dask_mom._io.plan import Request
+from dask_mom._io.spelling import spelled
 from dask_mom._io.storage import Batch, Types, Unit
 
 if TYPE_CHECKING:
     from dask_mom._io.table import Table
 
-#: What the columns are for. It matters for CSV, whose cells have no type. A "frame" needs the types
-#: beforehand; a "table" gets the narrowest that lose nothing; in "text", dates keep their spelling.
-Carried = Literal["frame", "table", "text"]
-_GLANCE = 256  # cells that suggest a type
-#: Digits that a number would lose: leading zeros, or more than a float holds.
-_CODE = r"^[-+]?(0\d|\d{16,}$)"
+#: What the columns are for. A "frame" gets an Arrow table in the types of the whole table, and a
+#: "copy" gets a `Copy`.
+Carried = Literal["frame", "copy"]
 
 
 def carried_names(table: Table) -> list[str]:
@@ -32,84 +37,141 @@ def carried_names(table: Table) -> list[str]:
     return [*table._names, *(name for name in table._hidden if name not in outside)]
 
 
-def pandas_notes(table: Table) -> dict[bytes, bytes] | None:
-    """What the first parquet file tells pandas of its columns, such as that they are nullable."""
-    if table._listing is None or table._listing.format != "parquet":
-        return None
-    import pyarrow.parquet as pq
-
-    with table._files[0].open() as stream:
-        notes = pq.read_schema(stream).pandas_metadata
-    if not notes:
-        return None
-    names = carried_names(table)
-    notes["index_columns"] = [name for name in notes.get("index_columns", ()) if name in names]
-    notes["columns"] = [c for c in notes.get("columns", ()) if c.get("field_name") in names]
-    return {b"pandas": json.dumps(notes).encode()}
+def parts_ending(table: Table) -> str:
+    """That of the parts in a folder that is a copy of `table`."""
+    if table._listing is None or table._listing.format != "csv":
+        return ".parquet"
+    first = table._files[0].name
+    return whole_ending(first) if format_of(first) == "csv" else ".csv"
 
 
-def carried_batches(
-    unit: Unit, types: Types, spelling: Mapping[str, str], purpose: Carried
-) -> Iterator[Batch]:
-    """The unit's batches, each with the columns `types` as its `carried`."""
-    if purpose != "frame" and hasattr(unit, "options"):
-        yield from _csv_batches(unit, types, spelling, purpose)
-        return
-    for batch in unit.batches():
-        read = cache(batch.read)
-        columns = {name: _as_stored(read(spelling[name]), dtype) for name, dtype in types.items()}
-        yield Batch(batch.n_rows, read, carried=pa.table(columns))
-        del batch, read, columns  # before the next one is read
+def partitions(table: Any) -> dict[str, hive.Keys]:
+    """The folder keys of each file, as they are written, by the file's name."""
+    if (listing := getattr(table, "_listing", None)) is None:
+        return {}
+    names, files = set(carried_names(table)), zip(listing.files, listing.keys, strict=True)
+    return {file.name: {n: v for n, v in keys.items() if n in names} for file, keys in files}
 
 
-def _as_stored(column: Any, dtype: pa.DataType) -> Any:
-    """Readers give text as codes, where that is quicker."""
-    column = column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)
-    return column.cast(dtype) if is_text(dtype) and column.type != dtype else column
+def key_types(table: Table) -> dict[str, pa.DataType]:
+    """Each folder key's type in a copy: text, where a number would change its spelling."""
+    every = list(partitions(table).values())
+    types = {}
+    for name in dict.fromkeys(name for keys in every for name in keys):
+        values = pa.array(list({keys.get(name) for keys in every}), pa.string())
+        if table._listing is not None and table._listing.schema is not None:
+            types[name] = table._listing.schema.field(name).type
+        elif all(name in keys for keys in every):
+            types[name] = _exact(values, table._storage.types([name], Request())[name])
+        else:
+            types[name] = pa.string()
+    return types
 
 
-def _csv_batches(
-    unit: Any, types: Types, spelling: Mapping[str, str], purpose: Carried
-) -> Iterator[Batch]:
-    """Cells are read as text, so that a word such as NA or a zip code comes through as it is."""
-    from dask_mom._io.csv.cells import convert
-
-    cells = {name: pa.string() for name in unit.types if name in unit.header.names}
-    plain = replace(
-        unit, types={**unit.types, **cells}, options=replace(unit.options, na_values=())
-    )
-    done = 0
-
-    def read(batch: Batch, first_row: int, name: str) -> Any:
-        if name not in cells:
-            return batch[name]
-        text = batch[name].combine_chunks()
-        return convert(text, unit.types[name], unit.options, name, unit.source, first_row)
-
-    for batch in plain.batches():
-        columns = {name: batch[spelling[name]] for name in types}
-        for name in types:
-            if spelling[name] in cells and not pa.types.is_dictionary(unit.types[spelling[name]]):
-                columns[name] = _narrowest(columns[name].combine_chunks(), unit.options, purpose)
-        yield Batch(batch.n_rows, partial(read, batch, done), carried=pa.table(columns))
-        done += batch.n_rows
+def _exact(values: pa.Array, dtype: pa.DataType) -> pa.DataType:
+    if kind_of(dtype) in ("text", "levels"):
+        return dtype
+    try:
+        written = values.cast(dtype).cast(pa.string()).to_pylist()
+    except pa.ArrowException:
+        return pa.string()
+    # A day is written with its midnight, a whole float with no ".0", and a truth in lower case.
+    pairs = zip(values.to_pylist(), written, strict=True)
+    same = (own is None or _spells(own, typed, dtype) for own, typed in pairs)
+    return dtype if all(same) and len(set(written)) == len(written) else pa.string()
 
 
-def _narrowest(text: pa.Array, options: Any, purpose: Carried) -> pa.Array:
-    from dask_mom._io.csv.cells import TIME, convert, infer, tidy
+def _spells(own: str, typed: str, dtype: pa.DataType) -> bool:
+    if pa.types.is_timestamp(dtype):
+        return typed.startswith(own.replace("T", " "))
+    return typed in (own.lower(), own.removesuffix(".0"))
 
-    values = tidy(text, options).drop_null()
-    if not len(values):
-        return pa.nulls(len(text)) if text.null_count == len(text) else text
-    guess = infer(values[:_GLANCE], options)
-    if guess == pa.string() or (guess == TIME and purpose == "text"):
-        return text
-    for dtype in (guess, pa.float64())[: 1 + (guess == pa.int64())]:
-        lossy = {pa.int64(): r"^[-+]?0\d", pa.float64(): _CODE}.get(dtype)
-        if lossy and pc.match_substring_regex(values, lossy).true_count:
-            break
-        try:
-            return convert(text, dtype, options, "", "", 0)
-        except DataError:
-            continue
-    return text
+
+def empty_copy(table: Table) -> Copy:
+    """What an output holds if the table has no rows."""
+    types = dict.fromkeys(carried_names(table), pa.null())
+    for name in types:
+        with contextlib.suppress(DataError):  # its files may disagree
+            types[name] = table._storage.types([name], Request())[name]
+    schema = pa.schema(types)
+    return Copy(pa.Table.from_batches([], schema), schema)
+
+
+@dataclass(frozen=True)
+class Cargo:
+    """The columns that the batches of one file carry."""
+
+    purpose: Carried
+    spelling: Mapping[str, str]  # from the table's name for each to the file's
+    types: Types  # by the table's names; none for the copy of a CSV file
+    keys: Mapping[str, tuple[str | None, pa.DataType]]
+    declared: bool  # whether the table has a schema that overrules its files'
+
+    def batches(self, unit: Unit) -> Iterator[Batch]:
+        for batch in (replace(unit, carries=True) if isinstance(unit, CsvFile) else unit).batches():
+            read = cache(batch.read)
+            if self.purpose == "frame":
+                carried = self._frame(unit, read, batch)
+            elif isinstance(unit, CsvFile):
+                carried = self._of_csv(unit, batch.carried)
+            else:
+                carried = self._typed(unit, read, batch)
+            yield replace(batch, read=read, carried=carried)
+            del batch, read, carried  # before the next one is read
+
+    def _frame(self, unit: Unit, read: Callable[[str], Any], batch: Batch) -> pa.Table:
+        columns = {}
+        for name, own in self.spelling.items():
+            column, dtype = _arrow(read(own)), self.types[name]
+            if is_text(dtype):  # readers give it as codes, where that is quicker
+                column = column.cast(without_views(dtype))
+            elif isinstance(unit, CsvFile) and column.type != unit.types[own]:
+                # A word among times or truths made floats of them. It becomes a gap.
+                cells = pc.if_else(pc.is_inf(column), None, batch.carried[own]).combine_chunks()
+                column = convert(cells, unit.types[own], unit.options, own, unit.source, 0)
+            columns[name] = column
+        return pa.table(columns)
+
+    def _typed(self, unit: Unit, read: Callable[[str], Any], batch: Batch) -> Copy:
+        stored, names = pa.schema(self.types), {name: name for name in self.spelling}
+        if isinstance(unit, RowGroup) and not self.declared:
+            stored = unit.schema
+            names = {unit.stored[own]: n for n, own in self.spelling.items() if own in unit.stored}
+        elif self.declared:
+            names = {name: name for name in names if name not in self.keys}
+        fields = [own.with_name(names[own.name]) for own in stored if own.name in names]
+        columns = {own.name: _arrow(read(self.spelling[own.name])) for own in fields}
+        plain = {name: own.cast(without_views(own.type)) for name, own in columns.items()}
+        return self._with_keys(plain, with_notes(fields, stored), batch.n_rows)
+
+    def _of_csv(self, unit: CsvFile, cells: pa.Table) -> Copy:
+        header, options = unit.header, unit.options
+        names = {own: name for name, own in self.spelling.items()}
+        columns = {names[own]: cells[own] for own in header.names if own in names}
+        labels = {name for name, dtype in unit.types.items() if pa.types.is_dictionary(dtype)}
+        labels.update(spelled(options.text_columns, header.names))
+        judged = {name for name, dtype in unit.types.items() if kind_of(dtype) != "text"}
+        untyped = {name: own in judged for own, name in names.items() if own not in labels}
+        written = zip(header.names, header.written, strict=True)
+        dialect = Dialect(
+            header.sep,
+            separator_of(header.location.name),
+            header.newline,
+            header.bom,
+            tuple((names[own], cell) for own, cell in written if own in names),
+            options,
+        )
+        copy = self._with_keys(columns, pa.schema(dict.fromkeys(columns, pa.string())), len(cells))
+        return replace(
+            copy, dialect=dialect, untyped={n: untyped[n] for n in untyped if n in columns}
+        )
+
+    def _with_keys(self, columns: dict[str, Any], stored: pa.Schema, n_rows: int) -> Copy:
+        keys = {name: key for name, key in self.keys.items() if name not in columns}
+        values = {name: hive.key_column(text, LEVELS, n_rows) for name, (text, _) in keys.items()}
+        fields = [*stored, *(pa.field(name, dtype) for name, (_, dtype) in keys.items())]
+        return Copy(pa.table(columns | values), with_notes(fields, stored), tuple(keys))
+
+
+def _arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    return column if isinstance(column, pa.Array | pa.ChunkedArray) else pa.array(column)

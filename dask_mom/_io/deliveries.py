@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dask_mom._errors import DataError
-from dask_mom._io.carry import Carried, carried_batches, carried_names
+from dask_mom._io.carry import Cargo, Carried, carried_names, key_types, partitions
 from dask_mom._io.columns import Kind, kind_of
+from dask_mom._io.csv.files import CsvStorage
 from dask_mom._io.open import input_columns
 from dask_mom._io.paths.listing import for_each
 from dask_mom._io.plan import Request
@@ -56,7 +56,7 @@ class Delivered:
     def __init__(
         self, X: Any, layout: Layout, target: str | None, classes: bool, offset: Any = None
     ) -> None:
-        self._X = X
+        self._X = X = tolerant(X)
         self._kinds: dict[str, Kind] = dict.fromkeys(layout.features, "number")
         self._kinds |= dict.fromkeys(layout.timestamps, "time")
         self._kinds |= dict.fromkeys(layout.coded, "text")
@@ -130,6 +130,26 @@ class Delivered:
         return Delivery(source, tuple(known.get(n, n) for n in names), missing, retyped)  # type: ignore[arg-type]
 
 
+def tolerant(X: Any) -> Any:
+    """`X`; or, if it is a table of CSV files, one that reads a word among numbers as infinity."""
+    if not (isinstance(X, Table) and isinstance(X._storage, CsvStorage)):
+        return X
+    table = copy(X)
+    table._storage = _tolerating(X._storage)
+    table._reopen = partial(_reopened, X._reopen)
+    return table
+
+
+def _tolerating(storage: CsvStorage) -> CsvStorage:
+    storage = copy(storage)
+    storage.tolerant = True
+    return storage
+
+
+def _reopened(reopen: Any, listing: Any) -> CsvStorage:
+    return _tolerating(reopen(listing))
+
+
 def _spelling(wanted: Collection[str], names: Collection[str]) -> dict[str, str]:
     """Each wanted name that is among `names`, as they spell it: letter case may differ."""
     present, asked = set(names), set(wanted)
@@ -196,23 +216,27 @@ class _ByFile(Storage):
     def units(self, types: Types, numeric: Sequence[str], step: int) -> list[Unit]:
         every = carried_names(self._table) if self._carried else []
         step = min(step, chunk_rows(len(every)))
-        try:
-            shared = self._whole.types(every, Request()) if every else {}
-        except DataError:
-            shared = {}  # the files differ, so each keeps its own types
+        table, copies = self._table, self._carried == "copy"
+        shared = self._whole.types(every, Request()) if every and not copies else {}
+        folders, keyed = (partitions(table), key_types(table)) if copies else ({}, {})
+        declared = table._listing is not None and table._listing.schema is not None
         units: list[Unit] = []
         for number, (storage, lost) in enumerate(zip(self._storages, self._lost, strict=True)):
+            file = table._files[number].name if table._files else ""
             own = _spelling([*types, *every], [*storage.names, *storage.hidden])
             wanted = {own[n]: dtype for n, dtype in types.items() if n in own and n not in lost}
-            carried = {name: own[name] for name in every if name in own}
-            found = shared or storage.types(list(carried.values()), Request()) if carried else {}
-            kept = {name: found[name if shared else each] for name, each in carried.items()}
+            carried, kept = {name: own[name] for name in every if name in own}, shared
+            if copies and not isinstance(storage, CsvStorage):
+                found = storage.types(list(carried.values()), Request())
+                kept = {name: found[each] for name, each in carried.items()}
             reading = {carried[name]: dtype for name, dtype in kept.items()} | wanted
             reading = reading or storage.types(storage.names[:1], Request())  # to count the rows
-            source = self._table._files[number].name if len(self._storages) > 1 else None
-            names = {name: own[name] for name in [*types, *kept] if name in own}
+            keys = {name: (text, keyed[name]) for name, text in folders.get(file, {}).items()}
+            cargo = self._carried and Cargo(self._carried, carried, kept, keys, declared)
+            source = file if len(self._storages) > 1 else None
+            names = {name: own[name] for name in types if name in own}
             units += [
-                _FileUnit(unit, source, names, frozenset(lost), kept, self._carried)
+                _FileUnit(unit, source, names, frozenset(lost), cargo)
                 for unit in storage.units(reading, (), step)
             ]
         return units
@@ -224,8 +248,7 @@ class _FileUnit:
     name: str | None
     spelling: Mapping[str, str]  # from the table's name for a column to the file's
     lost: frozenset[str]
-    kept: Types  # the columns to carry
-    carried: Carried | None
+    cargo: Cargo | None
 
     @property
     def source(self) -> str:
@@ -240,11 +263,7 @@ class _FileUnit:
         return self.unit.n_rows
 
     def batches(self) -> Iterator[Batch]:
-        if self.carried is None:
-            batches = self.unit.batches()
-        else:
-            batches = carried_batches(self.unit, self.kept, self.spelling, self.carried)
-        for batch in batches:
+        for batch in self.cargo.batches(self.unit) if self.cargo else self.unit.batches():
             yield replace(batch, read=partial(self._read, batch), matrix=None)
             del batch  # before the next one is read
 

@@ -15,6 +15,7 @@ from dask_mom._fit.predict import count_new_levels, warn_of_new_levels
 from dask_mom._io.beside import beside
 from dask_mom._schema.chunk import Chunk, Coded
 from dask_mom._schema.missing import count_missing, missing_error, usable
+from dask_mom._screening.infinities import with_infinities
 from dask_mom._screening.judge import (
     MISSING,
     NO_COLUMN,
@@ -51,7 +52,8 @@ class Screener:
         """Under "keep", a row that lacks its target is judged by its features."""
         present = usable(chunk, gaps=self.missing == "keep")
         if present.all():
-            return self.judge.assess(chunk, self.threshold)
+            found = self.judge.assess(chunk, self.threshold)
+            return with_infinities(chunk, found) if self.missing == "keep" else found
         if self.missing == "raise":
             raise missing_error(count_missing(chunk, self.judge.schema.layout), chunk.source)
         parts = [(chunk, present)]
@@ -63,7 +65,7 @@ class Screener:
                 found = self.judge.assess(part.take(rows), self.threshold)
                 for out, values in zip(every, found, strict=True):
                     out[rows] = values
-        return every
+        return with_infinities(chunk, every)
 
     def residuals(self, chunk: Chunk) -> np.ndarray:
         """NaN for a row that has none. A missing value is never an error here."""

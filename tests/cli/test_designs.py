@@ -38,7 +38,7 @@ def test_an_offset_and_a_cluster_are_no_features(run, frame):
 
 def test_screen_fits_a_formula(run, frame):
     line = "screen houses.parquet --target y --offset base --report r.html --json"
-    assert run(line, "--formula", FORMULA).facts["n_outliers"] == frame[:10].dropna().shape[0]
+    assert run(line, "--formula", FORMULA).facts["n_outliers"] == 10
 
 
 @pytest.mark.parametrize(

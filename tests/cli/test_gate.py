@@ -39,10 +39,13 @@ def test_findings_have_their_own_exit_code_and_can_be_ignored(run, gate):
     line = f"screen today.parquet {gate}"
     assert "fail [air:stuck]" in run(line).stdout
     assert sorted(os.listdir()) == ["sales", "today.parquet"]
-    facts = run(f"{line} --fail-on-findings {SPLIT} --json", code=4).facts
+    facts = run(f"{line} --fail-on-findings --json", code=4).facts
     assert (facts["status"], facts["findings"][0]["check"]) == ("bad_files", "stuck")
+    run(f"{line} {SPLIT}", code=4)
+    assert pd.read_parquet("clean.parquet").columns.tolist() == today().columns.tolist()
+    assert (len(pd.read_parquet("clean.parquet")), len(pd.read_parquet("held.parquet"))) == (0, 100)
+    run(f"{line} {SPLIT} --fail-on-findings --ignore km,air:stuck")
     assert len(pd.read_parquet("clean.parquet")) == 99
-    run(f"{line} --fail-on-findings --ignore km,air:stuck")
     assert "no check 'stick'" in run(f"{line} --ignore air:stick", code=2).stderr
 
 
@@ -112,13 +115,77 @@ def test_csv_cells_come_through_as_they_were(run, gate):
 def test_files_with_other_columns_fail_and_lose_nothing(run, gate):
     days = [day(14, n=90), day(15, n=90).drop(columns="air"), day(16, n=90).assign(km="far", new=1)]
     write_days(Path("today"), days)
-    assert "'air'" in run(f"screen today {gate} {SPLIT}", code=1).stderr
-    facts = run(f"screen today {gate} {SPLIT} --fail-on-findings --json", code=4).facts
+    assert "'air'" in run(f"screen today {gate}", code=1).stderr
+    facts = run(f"screen today {gate} {SPLIT} --json", code=4).facts
     checks = [finding["check"] for finding in facts["findings"]]
     assert checks == ["missing_column", "retyped_column", "new_column"]
-    found = pd.read_parquet("clean.parquet")
-    assert (len(found), found["air"].count(), found["new"].count()) == (270, 180, 90)
-    assert found["km"][:180].astype(float).tolist() == pd.concat(days[:2])["km"].tolist()
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("clean.parquet"), pd.read_parquet("today/0.parquet")
+    )
+    held = pd.read_parquet("held.parquet")
+    assert (len(held), held["air"].count(), held["new"].count()) == (180, 90, 90)
+    assert held["km"][:90].astype(float).tolist() == days[1]["km"].tolist()
+
+
+def test_a_failing_file_is_held_whole_and_in_its_place(run, gate):
+    days = [today(), pd.concat([day(15, n=90)] * 2), day(16, n=100)]
+    days[2].loc[7, "km"] *= 100
+    for number, rows in enumerate(days):
+        Path(f"today/shop=0{number}").mkdir(parents=True)
+        rows.to_parquet(f"today/shop=0{number}/a.parquet", index=False, row_group_size=50)
+    for _ in range(2):  # the second run replaces the folders
+        run(f"screen today {gate} --clean clean/ --quarantine held.csv -o scores/", code=4)
+    assert sorted(os.listdir()) == ["clean", "held.csv", "sales", "scores", "today"]
+    assert sorted(os.listdir("clean")) == ["_SUCCESS", "shop=00", "shop=02"]
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("clean/shop=02"), days[2].drop(7).reset_index(drop=True)
+    )
+    held = pd.read_csv("held.csv", dtype={"shop": str})
+    assert held["shop"].tolist() == ["00", *["01"] * 180, "02"]
+    assert held["reason"].tolist() == ["feature", *["file"] * 180, "feature"]
+    assert held["row"].tolist() == [3, *range(180), 7]
+    assert len(pd.read_parquet("scores/shop=01")) == 180
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("km", "#DIV/0!"), ("minutes", "-inf"), ("date", "soon")]
+)
+def test_a_word_or_an_infinity_costs_its_row_alone(run, gate, column, cell):
+    rows = day(14, n=100).astype({column: str})
+    rows.loc[9, column], rows.loc[5, "air"] = cell, np.nan
+    rows.to_csv("today.csv", index=False)
+    facts = run(f"screen today.csv {gate} {SPLIT} --report r.html --json").facts
+    assert (facts["n_outliers"], facts["n_missing"]) == (1, 0)
+    (held,) = pd.read_parquet("held.parquet").to_dict("records")
+    assert (held["row"], held["column"], str(held[column])) == (9, column, cell)
+    clean = pd.read_parquet("clean.parquet")
+    assert len(clean) == 99
+    assert clean[column].dtype.kind in "fM"
+
+
+def test_gaps_are_judged_whatever_the_model_was_fitted_with(run):
+    run("fit sales --target price --exclude order_id -o model.json")
+    rows = pd.read_parquet("sales/0.parquet")
+    rows.loc[1:2, "size"], rows.loc[2, "price"] = np.nan, 9000
+    rows.to_parquet("today.parquet")
+    run("screen today.parquet --model model.json --quarantine held.parquet")
+    assert set(pd.read_parquet("held.parquet")["row"]) & {1, 2, 7} == {2}
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "cause"),
+    [
+        ("--clean sales/clean/", 1, "next run would read it"),
+        ("--clean mine/", 1, "did not write"),
+        ("--clean ./", 1, "would replace the input"),
+        ("--clean out/ --report out/r.html", 2, "one in the other"),
+        ("--clean out", 2, "folder of parts"),
+    ],
+)
+def test_a_folder_destroys_nothing(run, gate, options, code, cause):
+    os.mkdir("mine")
+    Path("mine/part-0.parquet").touch()
+    assert cause in run(f"screen sales {gate} {options}", code=code).stderr
 
 
 def test_an_empty_delivery_fails(run, gate):

@@ -29,6 +29,6 @@ def test_absent_chunks(run):
 def test_the_label_na_in_a_file_with_semicolons_and_capitals(run, flags):
     frame = line().assign(region=["EU", "EU", "NA"] * 100, note="-").rename(columns=str.upper)
     frame.to_csv("t.csv", sep=";", index=False)
-    facts = run(SCREEN.format("t.csv --exclude note"), *flags).facts
+    facts = run(SCREEN.format("t.csv --exclude note --missing drop"), *flags).facts
     assert facts["n_missing"] == (0 if flags else 100)
     assert any("--na-values ''" in warning for warning in facts["warnings"]) != bool(flags)

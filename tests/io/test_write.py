@@ -3,8 +3,10 @@
 import csv
 import itertools
 import os
+import threading
 from operator import add
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,11 +18,11 @@ import zarr
 from dask_mom import DataError, read_table
 from dask_mom._engine.once import reduce_source
 from dask_mom._io.open import open_source
+from dask_mom._io.paths.location import Location
 from dask_mom._io.writing import write
-from dask_mom._io.writing import zarr_group as write_zarr
 from dask_mom._io.writing.write import write_bytes, write_source
 
-ENDINGS = ["parquet", "zarr", "csv"]
+ENDINGS = ["parquet", "zarr", "csv", "parquet/"]
 SIZES = [7, 0, 1, 40, 12]
 
 
@@ -76,7 +78,6 @@ def data(tmp_path):
 @pytest.fixture
 def small_groups(monkeypatch):
     monkeypatch.setattr(write, "GROUP_ROWS", 32)
-    monkeypatch.setattr(write_zarr, "GROUP_ROWS", 32)
 
 
 @pytest.mark.parametrize("ending", ["parquet", "zarr"])
@@ -111,7 +112,7 @@ def test_zarr_and_xarray_read_the_group(data, tmp_path, small_groups):
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_no_rows_give_an_empty_table(data, tmp_path, ending):
-    run(data, tmp_path / f"out.{ending}", lambda chunk: (results([]), 0))
+    run(data, f"{tmp_path}/out.{ending}", lambda chunk: (results([]), 0))
     frame = read_table(tmp_path / f"out.{ending}").to_dask().compute()
     assert frame.shape == (0, 5)
 
@@ -124,11 +125,11 @@ def test_a_failure_leaves_the_earlier_output(data, tmp_path, ending, error):
             raise error
         return per_chunk(chunk)
 
-    run(data, path := tmp_path / f"out.{ending}")
+    run(data, path := f"{tmp_path}/out.{ending}")
     with pytest.raises(error):
         run(uneven_input(data, 100), path, failing)
     np.testing.assert_array_equal(scores(path), expected(0))
-    assert sorted(os.listdir(tmp_path)) == ["data", path.name]
+    assert sorted(os.listdir(tmp_path)) == ["data", f"out.{ending}".rstrip("/")]
 
 
 def test_zarr_is_whole_wherever_its_move_is_cut_off(data, tmp_path, monkeypatch):
@@ -162,7 +163,7 @@ def test_zarr_is_whole_wherever_its_move_is_cut_off(data, tmp_path, monkeypatch)
 def test_leftovers_are_never_read_and_the_next_run_removes_them(data, tmp_path, monkeypatch):
     run(data, path := tmp_path / "out/scores.parquet")
     with monkeypatch.context() as killed:
-        killed.setattr("fsspec.implementations.local.LocalFileSystem.rm", None)
+        killed.setattr("shutil.rmtree", None)
         killed.setattr(os, "replace", None)
         with pytest.raises(OSError, match="Cannot write"):
             run(uneven_input(data, 100), path)
@@ -222,16 +223,16 @@ def test_text_in_a_csv_starts_no_formula(tmp_path):
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_object_storage(data, s3, ending):
-    path = f"{s3.url}/out.{ending}"
+    path = f"{s3.url}/run[1]/out.{ending}"
     for first in (0, 100):
         run(uneven_input(data, first), path, options=s3.options)
     np.testing.assert_array_equal(scores(path, s3.options), expected(100))
-    assert all(key.startswith("out.") for key in s3.objects())
+    assert all(key.startswith("run[1]/out.") for key in s3.objects())
 
 
 def test_a_failed_upload_leaves_the_earlier_object(data, s3, monkeypatch, small_groups):
-    def cut_short(*arguments):
-        yield next(real(*arguments))
+    def cut_short(*arguments, **options):
+        yield next(real(*arguments, **options))
         raise KeyboardInterrupt
 
     run(data, path := f"{s3.url}/out.parquet", options=s3.options)
@@ -241,6 +242,57 @@ def test_a_failed_upload_leaves_the_earlier_object(data, s3, monkeypatch, small_
         run(uneven_input(data, 100), path, options=s3.options)
     np.testing.assert_array_equal(scores(path, s3.options), expected(0))
     assert s3.objects() == ["out.parquet"]
+
+
+@pytest.mark.parametrize("where", ["local", "s3"])
+def test_a_folder_is_whole_or_unreadable_wherever_its_run_dies(data, tmp_path, where, request):
+    """The folder is looked at before every step that changes the storage, as a kill leaves it."""
+    s3 = request.getfixturevalue("s3") if where == "s3" else None
+    path, options = (f"{s3.url}/dt=1/", s3.options) if s3 else (f"{tmp_path}/lake/dt=1/", None)
+    fs, seen = fsspec.url_to_fs(path, use_listings_cache=False, **options or {})[0], []
+    for name in ("1.parquet", "3.parquet", "4.parquet"):
+        (data / name).unlink()
+    run(data, path, options=options)
+    for name, x in (("0.parquet", 100), ("2.parquet", 102)):
+        pq.write_table(pa.table({"x": [x]}), data / name)
+
+    def looking(step):
+        def look(*arguments, **more):
+            with lock:
+                try:
+                    seen.append(len(pq.read_table(path.removeprefix("s3://"), filesystem=fs)))
+                except (FileNotFoundError, pa.ArrowInvalid):
+                    seen.append(None)
+                return step(*arguments, **more)
+
+        return look
+
+    lock = threading.RLock()
+    with pytest.MonkeyPatch.context() as patch:
+        own = Location.of(path, options).fs
+        for name in ("cp_file", "rm_file", "pipe_file") if s3 else ("rename",):
+            patch.setattr(own if s3 else os, name, looking(getattr(own if s3 else os, name)))
+        run(data, path, options=options)
+    seen.append(len(scores(path, options)))
+    assert [n_rows for n_rows, _ in itertools.groupby(seen)] == [8, None, 2]
+
+
+def test_a_failed_copy_on_object_storage_leaves_the_earlier_folder(data, s3, monkeypatch):
+    run(data, path := f"{s3.url}/out/", options=s3.options)
+    before, fs, copies = s3.objects(), Location.of(path, s3.options).fs, itertools.count()
+    copy = fs.cp_file
+    monkeypatch.setattr(fs, "cp_file", lambda *paths: copy(*paths) if next(copies) else 1 / 0)
+    with pytest.raises(OSError, match="Cannot write"):
+        run(uneven_input(data, 100), path, options=s3.options)
+    assert s3.objects() == before
+
+
+def test_the_leftovers_of_a_partition_are_no_part_of_its_table(data, tmp_path, monkeypatch):
+    run(data, f"{tmp_path}/lake/dt=1/")
+    monkeypatch.setattr("shutil.rmtree", None)
+    run(data, f"{tmp_path}/lake/dt=1/")
+    assert len(os.listdir(tmp_path / "lake")) == 2
+    assert len(scores(tmp_path / "lake")) == 60
 
 
 def test_workers_write_the_pieces(data, tmp_path, client):

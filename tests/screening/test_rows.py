@@ -195,9 +195,9 @@ def test_missing_values_follow_the_setting(shop):
     with pytest.raises(DataError, match="1 in column 'size'"):
         model.screen(holed)
     result = MOMRegressor(missing="drop").fit(holed, "price").screen(holed)
-    assert result["reason"].iloc[:5].tolist() == ["ok", "missing", "missing", "missing", "ok"]
-    assert result[["score", "column", "residual", "leverage"]].iloc[1:4].isna().all(axis=None)
-    assert not result["is_outlier"].iloc[1:4].any()
+    assert result["reason"].iloc[:5].tolist() == ["ok", "missing", "missing", "target", "ok"]
+    assert result[["score", "column", "residual", "leverage"]].iloc[1:3].isna().all(axis=None)
+    assert result["is_outlier"].iloc[1:4].tolist() == [False, False, True]
 
 
 def test_a_new_level_is_warned_of_and_blamed(shop):

@@ -11,13 +11,13 @@ import pyarrow as pa
 from dask_mom._io.columns import LEVELS
 
 Keys = Mapping[str, str | None]
-_NULL = "__HIVE_DEFAULT_PARTITION__"
+NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def keys_in(path: str) -> Keys:
     """The keys of the folders that lead to a file. The innermost wins."""
     pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder)
-    return {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs}
+    return {unquote(key): None if value == NULL else unquote(value) for key, value in pairs}
 
 
 def key_types(keys: Sequence[Keys], labels: Collection[str] = ()) -> dict[str, pa.DataType]:

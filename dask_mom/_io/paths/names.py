@@ -26,6 +26,12 @@ def endings(name: str) -> tuple[str, str | None]:
     return ending, None
 
 
+def whole_ending(name: str) -> str:
+    """With that of the compression: ".csv.gz"."""
+    ending, compression = endings(name)
+    return ending + os.path.splitext(name.rstrip("/").lower())[1] * bool(compression)
+
+
 def format_of(name: str) -> str | None:
     return _ENDINGS.get(endings(name)[0])
 

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,18 @@ from fsspec import AbstractFileSystem
 from fsspec.utils import glob_translate
 
 from dask_mom._errors import DataError
-from dask_mom._io.paths.location import Location, PathLike
-from dask_mom._io.paths.names import endings, format_of, visible
+from dask_mom._io.paths.location import Location, PathLike, for_each
+from dask_mom._io.paths.names import UNFINISHED_PART, endings, format_of, visible, whole_ending
 from dask_mom._io.zarr import OWN
 
 #: Marks a folder as this package's while a zarr group is being moved into it.
 UNFINISHED = ".dask_mom"
-#: Rows in a row group or a zarr chunk of an output.
+TABLE_ENDINGS = ".parquet, .zarr or .csv, or in / for a folder of parts"
+#: The last file to appear in a folder of parts, as Hadoop and Spark have it.
+SUCCESS = "_SUCCESS"
+#: All that a folder of parts may hold, if it is to be replaced.
+_OWN_FILE = re.compile(rf"(part-\d+-[0-9a-f]{{12}}|{UNFINISHED_PART})\.[.\w]+|{SUCCESS}|\.DS_Store")
+#: The most rows in a row group or a zarr chunk of an output.
 GROUP_ROWS = 2**18
 # File systems whose uploads stay invisible until committed. Renaming there is a copy, or fails.
 _TRANSACTIONAL = {"s3", "gs", "gcs", "abfs", "smb"}
@@ -43,13 +48,16 @@ def locate_output(
     """
     output = Location.of(path, storage_options)
     output = replace(output, path=output.identity if output.local else output.path.rstrip("/"))
-    folder_wanted = table and table_format(output) == "zarr"
+    of_parts = table and is_folder_of_parts(output)
+    zarr = table and table_ending(output) == ".zarr"
     for read in inputs:
         known = read if isinstance(read, Location) else Location.of(read, storage_options)
-        _refuse_overlap(output, known)
+        _refuse_overlap(output, known, of_parts)
     with output.writing():
+        if of_parts:
+            _refuse_fixed_folder(output)
         if output.fs.exists(output.path):
-            _refuse_replacing(output, folder_wanted)
+            _refuse_replacing(output, _holds_parts if of_parts else _is_own if zarr else None)
     return output
 
 
@@ -71,36 +79,76 @@ def check_output(
             output.fs.rm_file(probe)
 
 
-def table_format(output: Location) -> str:
-    format = format_of(output.name)
-    if format is None or (format != "csv" and endings(output.name)[1]):
-        raise DataError(f"The output {output.name} must end in .parquet, .zarr or .csv.")
-    return format
+def is_folder_of_parts(output: Location) -> bool:
+    return output.name.endswith("/") and format_of(output.name) != "zarr"
 
 
-def _refuse_overlap(output: Location, read: Location) -> None:
+def table_ending(output: Location) -> str | None:
+    """Such as ".csv.gz". A folder of parts may have none."""
+    format, compression = format_of(output.name), endings(output.name)[1]
+    if format is None and is_folder_of_parts(output):
+        return None
+    if format is None or (format != "csv" and compression):
+        raise DataError(f"The output {output.name} must end in {TABLE_ENDINGS}.")
+    return whole_ending(output.name)
+
+
+def _refuse_overlap(output: Location, read: Location, of_parts: bool) -> None:
     own, other = output.identity, read.identity.rstrip("/")
     if f"{other}/".startswith(f"{own}/"):
         raise DataError(f"The output {output.name} would replace the input {read.name}.")
-    inside = own.startswith(f"{other}/") and format_of(own) and visible(own[len(other) :])
-    matched = re.search(r"[*?[]", other) and re.match(glob_translate(other), own)
-    if inside or (matched and visible(os.path.basename(own))):
+    inside = own.startswith(f"{other}/") and visible(own[len(other) :])
+    names = [own, *(f"{own}/part-0{ending}" for ending in (".parquet", ".csv") * of_parts)]
+    matched = re.search(r"[*?[]", other) and any(re.match(glob_translate(other), n) for n in names)
+    if (inside and (of_parts or format_of(own))) or (matched and visible(os.path.basename(own))):
         raise DataError(
             f"The output {output.name} lies within the input {read.name}, and the next run would "
             "read it as data. Write it elsewhere."
         )
 
 
-def _refuse_replacing(output: Location, folder_wanted: bool) -> None:
-    if not output.fs.isdir(output.path):
-        if folder_wanted or (output.local and not os.path.isfile(output.path)):
-            wanted = "a zarr group" if folder_wanted else "an ordinary file"
-            raise DataError(f"The output {output.name} exists, and is not {wanted}.")
-    elif not (folder_wanted and _is_own(output)):
+def _refuse_fixed_folder(output: Location) -> None:
+    path = output.path
+    if (os.path.ismount(path) or path == os.getcwd()) if output.local else "/" not in path:
         raise DataError(
-            f"The output {output.name} is a folder that dask_mom did not write. Remove it, or "
-            "choose another name."
+            f"The output {output.name} is a bucket, a mounted volume or the working folder, which "
+            "cannot be replaced. Name a folder inside it."
         )
+
+
+def _refuse_replacing(output: Location, is_own: Callable[[Location], bool] | None) -> None:
+    """`is_own` tells whether a folder may be replaced; it is None where a file is wanted."""
+    if not output.fs.isdir(output.path):
+        if is_own or (output.local and not os.path.isfile(output.path)):
+            wanted = "a folder" if is_own else "an ordinary file"
+            raise DataError(f"The output {output.name} exists, and is not {wanted}.")
+    elif not (is_own and is_own(output)):
+        raise DataError(
+            f"The output {output.name} is a folder with files that dask_mom did not write there. "
+            "Remove it, or choose another name."
+        )
+
+
+def _holds_parts(folder: Location) -> bool:
+    return all(_OWN_FILE.fullmatch(os.path.basename(name)) for name in files_in(folder))
+
+
+def files_in(folder: Location) -> list[str]:
+    """The path of every file below `folder`, from there on. S3's marks for folders are none."""
+    names = (path[len(folder.path) + 1 :] for path in folder.fs.find(folder.path))
+    return [name for name in names if name and not name.endswith("/")]
+
+
+def remove_folder(folder: Location) -> None:
+    """fsspec's own recursive removal would take brackets in the path for a pattern."""
+    if folder.local:
+        shutil.rmtree(folder.path)
+        return
+    for_each(lambda file: file.fs.rm_file(file.path), [folder / n for n in files_in(folder)])
+    if not _commits(folder):
+        for path in sorted({folder.path, *folder.fs.find(folder.path, withdirs=True)})[::-1]:
+            with contextlib.suppress(FileNotFoundError):
+                folder.fs.rmdir(path)
 
 
 def _is_own(folder: Location) -> bool:

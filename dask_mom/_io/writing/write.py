@@ -1,36 +1,47 @@
 """Outputs that appear whole or not at all.
 
-Workers put each chunk's result in a hidden folder beside the output. The driver joins those pieces
-in order, a few at a time, and puts the whole in place in one step.
+Workers write each chunk's rows to a hidden folder beside the output. For a folder of parts those
+pieces are the parts. For a single file the driver joins them in order, a few at a time.
 """
 
 from __future__ import annotations
 
 import contextlib
-import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import add
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
 
 from dask_mom._errors import DataError
-from dask_mom._io.columns import kind_of
+from dask_mom._events import emit
+from dask_mom._io.copies import Copy
+from dask_mom._io.paths import hive
 from dask_mom._io.paths.location import Location, PathLike
-from dask_mom._io.source import Source
+from dask_mom._io.paths.names import format_of
+from dask_mom._io.source import CHUNK_BYTES, Source
 from dask_mom._io.writing.destination import (
     GROUP_ROWS,
+    is_folder_of_parts,
     locate_output,
-    make_folder,
     replacing,
-    table_format,
+    table_ending,
 )
+from dask_mom._io.writing.files import write_file
+from dask_mom._io.writing.folders import place_parts
+from dask_mom._io.writing.forms import Form, common_schema
+from dask_mom._io.writing.pieces import Piece, Staging, as_arrow, hidden_folder
 from dask_mom._schema.chunk import Chunk
 
 Options = Mapping[str, Any] | None
-_GROUP_VALUES = 2**22  # 32 MB of numbers
+#: From a chunk and its place to the rows of each output, and a value. Rows are a `Copy`, a pandas
+#: frame or an Arrow table.
+Split = Callable[[Chunk, tuple[int, int]], tuple[Iterable[Any], Any]]
+_GROUP_BYTES = 2 * CHUNK_BYTES
 
 
 def read_bytes(path: PathLike, storage_options: Options = None, limit: int | None = None) -> bytes:
@@ -58,53 +69,17 @@ def write_source(
     reduce: Callable[..., Any],
     combine: Callable[[Any, Any], Any],
     storage_options: Options = None,
+    partitions: Mapping[str, hive.Keys] | None = None,
     stage: str = "write",
 ) -> Any:
     """Write each chunk's result to `path`, in one pass, and return what else the chunks gave.
 
     `function` returns a pandas frame or an Arrow table with the columns of the empty one `meta`,
     and a value. The values are joined by `combine`; the result is None if there are no rows.
-    `reduce` is the engine's `reduce_source`, which this layer cannot import.
     """
-    options = {"combine": combine, "storage_options": storage_options, "stage": stage}
-    return write_outputs(source, partial(_one, function), [(path, meta)], reduce=reduce, **options)  # type: ignore[arg-type]
-
-
-def write_outputs(
-    source: Source,
-    function: Callable[[Chunk, tuple[int, int]], tuple[Iterable[Any], Any]],
-    outputs: Sequence[tuple[PathLike, Any]],
-    *,
-    reduce: Callable[..., Any],
-    combine: Callable[[Any, Any], Any],
-    storage_options: Options = None,
-    stage: str = "write",
-) -> Any:
-    """`write_source` for several (path, meta) at once; `function` gives a table for each.
-
-    None is put in place until all are written, and then they follow one another in this order.
-    """
-    places = [locate_output(path, source.files, storage_options, table=True) for path, _ in outputs]
-    with contextlib.ExitStack() as stack:
-        folders = [stack.enter_context(_staging(output)) for output in places]
-        found = reduce(
-            source, partial(_stage_all, function, folders), partial(_join, combine), stage
-        )
-        staged, value = found or ([_Staged([], [], 0)] * len(outputs), None)
-
-        def write(number: int) -> None:
-            output, folder, own = places[number], folders[number], staged[number]
-            schema = _common_schema([_as_arrow(outputs[number][1]).schema, *own.schemas], output)
-
-            def groups() -> Iterator[pa.Table]:
-                yield from _groups(folder, own.pieces, schema, table_format(output) == "zarr")
-                if number:  # a writer puts its output in place as soon as its rows run out
-                    write(number - 1)
-
-            with output.writing():
-                _writer(output)(output, folder / "whole", schema, groups(), own.n_rows)
-
-        write(len(outputs) - 1)
+    with Writer(source, [Output(path, meta)], reduce, storage_options, partitions) as writer:
+        value = writer.write(partial(_one, function), combine, stage)
+        writer.commit()
     return value
 
 
@@ -113,134 +88,209 @@ def _one(function: Callable[[Chunk], tuple[Any, Any]], chunk: Chunk, place: Any)
     return [table], value
 
 
-def _common_schema(schemas: list[pa.Schema], output: Location) -> pa.Schema:
-    """Every column that any piece has. One that is of several kinds becomes text."""
-    found: dict[str, list[pa.Field]] = {}
-    for field in (field for schema in schemas for field in schema):
-        found.setdefault(field.name, []).append(_wide_codes(field).with_nullable(True))
-    fields, metadata = [], schemas[0].metadata
-    for name, own in found.items():
-        try:
-            alone = [pa.schema([field]) for field in own]
-            fields.append(pa.unify_schemas(alone, promote_options="permissive").field(0))
-        except pa.ArrowException:
-            fields.append(pa.field(name, pa.large_string()))
-            metadata = None  # it would tell pandas of the wrong type
-        if kind_of(fields[-1].type) == "other" and table_format(output) != "parquet":
-            raise DataError(
-                f"Column {name!r} holds {fields[-1].type}, which {output.name} cannot. "
-                "Write parquet."
-            )
-    return pa.schema(fields, metadata)
+class Output(NamedTuple):
+    path: PathLike
+    empty: Any  # its results without rows; for a copy, a function that makes one
+    parts: str = ".parquet"  # the ending of a folder's parts, unless its own name has one
 
 
-def _writer(output: Location) -> Callable[..., None]:
-    if table_format(output) == "zarr":
-        from dask_mom._io.writing.zarr_group import write_zarr
+class Writer:
+    """Several outputs from one pass. None is in place before `commit`.
 
-        return write_zarr
-    from dask_mom._io.writing.files import write_csv, write_parquet
+    `reduce` is the engine's `reduce_source`, which this layer cannot import. `partitions` has the
+    folder keys of the input's files, by their names.
+    """
 
-    return write_csv if table_format(output) == "csv" else write_parquet
+    def __init__(
+        self,
+        source: Source,
+        outputs: Sequence[Output],
+        reduce: Callable[..., Any],
+        storage_options: Options = None,
+        partitions: Mapping[str, hive.Keys] | None = None,
+    ) -> None:
+        self._source, self._outputs, self._reduce = source, outputs, reduce
+        self._partitions = partitions or {}
+        self._places = [
+            locate_output(output.path, source.files, storage_options, table=True)
+            for output in outputs
+        ]
+        self._pieces: list[list[Piece]] = [[] for _ in outputs]
+
+    def __enter__(self) -> Writer:
+        keys = frozenset(name for own in self._partitions.values() for name in own)
+        self._stagings = []
+        with contextlib.ExitStack() as stack:
+            for output, place in zip(self._outputs, self._places, strict=True):
+                folder, of_parts = (
+                    stack.enter_context(hidden_folder(place)),
+                    is_folder_of_parts(place),
+                )
+                notes = None if callable(output.empty) else as_arrow(output.empty).schema.metadata
+                ending = table_ending(place) or output.parts
+                taken = keys if of_parts else frozenset()
+                self._stagings.append(Staging(folder, ending, of_parts, taken, notes))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def write(self, split: Split, combine: Callable[[Any, Any], Any], stage: str = "write") -> Any:
+        """Stage every chunk's rows, and return their values, joined by `combine`, or None."""
+        task = partial(_stage, split, self._stagings)
+        found = self._reduce(self._source, task, partial(_join, combine), stage)
+        self._pieces, value = found or (self._pieces, None)
+        return value
+
+    @property
+    def sources(self) -> set[str]:
+        """What the chunks that had rows call their files."""
+        return {piece.source for piece in self._pieces[0]}
+
+    def n_rows(self, number: int) -> int:
+        return sum(piece.n_rows for piece in self._pieces[number])
+
+    def rewrite(
+        self, sources: Collection[str], splits: Mapping[int, Callable[[Chunk], Any] | None]
+    ) -> None:
+        """Give some outputs other rows for these files: those of a function of each chunk, for
+        which the files are read again, or none."""
+        parts = sorted({piece.place[0] for piece in self._pieces[0] if piece.source in sources})
+        again = {number: split for number, split in splits.items() if split is not None}
+        new: dict[int, list[Piece]] = {}
+        if parts and again:
+            some = replace(self._source, parts=[self._source.parts[part] for part in parts])
+            stagings = [self._stagings[number] for number in again]
+            task = partial(_stage, partial(_each, list(again.values())), stagings)
+            found, _ = self._reduce(some, task, partial(_join, add), "write")
+            for number, pieces in zip(again, found, strict=True):
+                new[number] = [p._replace(place=(parts[p.place[0]], p.place[1])) for p in pieces]
+        for number in splits:
+            pieces = self._pieces[number]
+            emptied = [_without_rows(p) if p.source in sources else p for p in pieces]
+            self._pieces[number] = sorted([*emptied, *new.get(number, ())], key=lambda p: p.place)
+
+    def commit(self) -> None:
+        """Put the outputs in place, in their order, once all of them are written in full."""
+
+        def place(number: int) -> None:
+            """The earlier outputs are placed at the last moment before this one."""
+            if number >= 0:
+                with self._places[number].writing():
+                    self._place(number, partial(place, number - 1))
+
+        emit("write")
+        place(len(self._outputs) - 1)
+
+    def _place(self, number: int, before: Callable[[], None]) -> None:
+        output, staging = self._places[number], self._stagings[number]
+        pieces = [piece for piece in self._pieces[number] if piece.n_rows]
+        forms = list(dict.fromkeys(piece.form for piece in pieces or self._pieces[number][:1]))
+        forms = forms or [self._empty(number)]
+        if staging.of_parts:
+            parts = self._finished(staging, pieces, forms)
+            place_parts(output, staging, parts, self._partitions, before)
+            return
+        schema, draft = common_schema(forms), staging.folder / "whole"
+
+        def groups() -> Iterator[pa.Table]:
+            yield from _groups(staging, pieces, schema, even=format_of(output.name) == "zarr")
+            before()  # a writer puts its output in place as soon as its rows run out
+
+        if format_of(output.name) == "zarr":
+            from dask_mom._io.writing.zarr_group import write_zarr
+
+            write_zarr(output, draft, schema, groups(), self.n_rows(number), _group_rows(pieces))
+        else:
+            with replacing(output, draft) as stream:
+                write_file(stream, output.name, schema, groups(), forms[0].dialect)
+
+    def _empty(self, number: int) -> Form:
+        empty = self._outputs[number].empty
+        rows: Copy = self._stagings[number].copy_of(empty() if callable(empty) else empty)
+        return Form.of(rows)
+
+    def _finished(self, staging: Staging, pieces: list[Piece], forms: list[Form]) -> list[Piece]:
+        """Pieces of CSV text as parts with types, which only all of them together could tell.
+        An output without rows gets one part, so that it can be read."""
+        if not pieces:
+            name = staging.write_part(common_schema(forms), [], forms[0].dialect)
+            return [Piece("", (0, 0), 0, 0, name, forms[0], finished=True)]
+        if all(piece.finished for piece in pieces):
+            return pieces
+        source = Source(self._source.layout, [_Handed(piece) for piece in pieces], "table")
+        task = partial(_finish, staging, common_schema(forms))
+        return list(self._reduce(source, task, add, "write"))
 
 
-@contextlib.contextmanager
-def _staging(output: Location) -> Iterator[Location]:
-    """A fresh hidden folder. It replaces any that a killed run left for the same output."""
-    folder, fs = output.sibling(f".{uuid4().hex}.pieces"), output.fs
-    parent, name = folder.path.rsplit("/", 1)
-    earlier = re.compile(re.escape(name.rsplit(".", 2)[0]) + r"\.[0-9a-f]{32}\.pieces")
-    with output.writing():
-        make_folder(output, folder.path)
-        # A marker, so that storage that takes no writes fails before the pass, not after it.
-        fs.pipe_file((folder / "started").path, b"")
-    try:
-        with contextlib.suppress(OSError):
-            for other in fs.ls(parent or "/", detail=False):
-                if earlier.fullmatch(os.path.basename(other)) and not other.endswith(name):
-                    fs.rm(other, recursive=True)
-        yield folder
-    finally:
-        for _ in range(3):  # after a failure, a task that still runs may add a piece meanwhile
-            with contextlib.suppress(Exception):  # must not hide the failure that led here
-                fs.rm(folder.path, recursive=True)
-                break
+def _without_rows(piece: Piece) -> Piece:
+    return piece._replace(n_rows=0, n_bytes=0, name=None)
 
 
-class _Staged(NamedTuple):
-    pieces: list[str]
-    schemas: list[pa.Schema]  # a column of Python objects shows its type only where it has values
-    n_rows: int
+def _each(splits: list[Callable[[Chunk], Any]], chunk: Chunk, place: Any) -> tuple[Any, int]:
+    return (split(chunk) for split in splits), 0
 
 
-def _stage_all(
-    function: Callable[..., Any], folders: list[Location], chunk: Chunk, place: Any
-) -> tuple[list[_Staged], Any]:
-    frames, value = function(chunk, place)
-    return list(map(_stage, frames, folders)), value
+def _stage(split: Split, stagings: list[Staging], chunk: Chunk, place: Any) -> tuple[Any, Any]:
+    tables, value = split(chunk, place)
+    pairs = zip(stagings, tables, strict=True)
+    return [[staging.add(rows, chunk.source, place)] for staging, rows in pairs], value
 
 
-def _stage(frame: Any, folder: Location) -> _Staged:
-    if not len(frame):
-        return _Staged([], [frame.schema] if isinstance(frame, pa.Table) else [], 0)
-    # A fresh name on every attempt: a task that runs twice cannot spoil a piece that is in use.
-    table, name = _as_arrow(frame), uuid4().hex
-    with folder.writing():
-        if folder.local and not os.path.isdir(folder.path):
-            raise DataError(_unshared(folder))
-        with (
-            folder.fs.open((folder / name).path, "wb") as stream,
-            pa.ipc.new_stream(stream, table.schema) as writer,
-        ):
-            writer.write_table(table)
-    return _Staged([name], [table.schema], len(table))
-
-
-def _join(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> tuple[list[_Staged], Any]:
+def _join(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> tuple[Any, Any]:
     return list(map(_followed_by, left[0], right[0])), combine(left[1], right[1])
 
 
-def _followed_by(left: _Staged, right: _Staged) -> _Staged:
-    schemas = left.schemas + [schema for schema in right.schemas if schema not in left.schemas]
-    return _Staged(left.pieces + right.pieces, schemas, left.n_rows + right.n_rows)
+def _followed_by(left: list[Piece], right: list[Piece]) -> list[Piece]:
+    """Equal forms become one object, which is then held and sent once."""
+    forms = {piece.form: piece.form for piece in left}
+    return left + [piece._replace(form=forms.get(piece.form, piece.form)) for piece in right]
 
 
-def _as_arrow(frame: Any) -> pa.Table:
-    if isinstance(frame, pa.Table):
-        return frame
-    return pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+@dataclass(frozen=True, repr=False)
+class _Handed:
+    """Hands a piece to a task of the engine."""
+
+    piece: Piece
+
+    def __call__(self) -> list[Chunk]:
+        return [Chunk(np.empty((self.piece.n_rows, 0)), carried=self.piece)]
 
 
-def _wide_codes(field: pa.Field) -> pa.Field:
-    """Each piece's few levels may add up to more than its narrow codes can count."""
-    coded = pa.types.is_dictionary(field.type)
-    return field.with_type(pa.dictionary(pa.int32(), field.type.value_type)) if coded else field
+def _finish(staging: Staging, schema: pa.Schema, chunk: Chunk, place: Any) -> list[Piece]:
+    piece = chunk.carried
+    if piece.finished:
+        return [piece]
+    name = staging.write_part(schema, staging.read(piece, schema), None)
+    return [piece._replace(name=name, finished=True)]
+
+
+def _group_rows(pieces: Sequence[Piece]) -> int:
+    """The rows that take about `_GROUP_BYTES`."""
+    size = (1 + sum(p.n_bytes for p in pieces)) / (1 + sum(p.n_rows for p in pieces))
+    return max(min(GROUP_ROWS, int(_GROUP_BYTES / size)), 1)
 
 
 def _groups(
-    folder: Location, pieces: Sequence[str], schema: pa.Schema, even: bool
+    staging: Staging, pieces: Sequence[Piece], schema: pa.Schema, even: bool
 ) -> Iterator[pa.Table]:
-    """The pieces' rows in order, `GROUP_ROWS` at a time, or fewer if wide and not `even`."""
-    size = GROUP_ROWS if even else min(GROUP_ROWS, max(_GROUP_VALUES // len(schema), 1))
-    held = schema.empty_table()
-    for name in pieces:
-        try:
-            data = folder.fs.cat_file((folder / name).path)
-        except FileNotFoundError:
-            raise DataError(_unshared(folder)) from None
-        piece = pa.ipc.open_stream(data).read_all()
-        own = dict(zip(piece.column_names, piece.columns, strict=True))
-        columns = [own[f.name] if f.name in own else pa.nulls(len(piece), f.type) for f in schema]
-        held = pa.concat_tables([held, pa.table(columns, schema.names).cast(schema)])
-        while len(held) >= size:
-            yield held[:size]
-            held = held[size:]
-    if len(held):
-        yield held
-
-
-def _unshared(folder: Location) -> str:
-    return (
-        f"The unfinished parts of {folder.name} cannot be found. Every worker must see the "
-        "output's folder, and only one run at a time may write it."
-    )
+    """The pieces' rows in order, as many at a time as `_group_rows` says. Unless they are to be
+    `even`, a group also ends once it takes `_GROUP_BYTES`."""
+    size = _group_rows(pieces) if even else GROUP_ROWS
+    held: list[pa.Table] = []
+    n_rows = n_bytes = 0
+    for run in (run for piece in pieces for run in staging.read(piece, schema)):
+        held.append(run)
+        n_rows, n_bytes = n_rows + len(run), n_bytes + run.nbytes
+        while n_rows >= size or (n_bytes >= _GROUP_BYTES and not even):
+            table = pa.concat_tables(held)
+            yield table[:size]
+            rest = table[size:]
+            held, n_rows, n_bytes = (
+                [rest] * bool(len(rest)),
+                len(rest),
+                rest.nbytes * bool(len(rest)),
+            )
+    if n_rows:
+        yield pa.concat_tables(held)

@@ -21,7 +21,7 @@ import pyarrow as pa
 import zarr
 
 from dask_mom._io.paths.location import Location, for_each
-from dask_mom._io.writing.destination import GROUP_ROWS, UNFINISHED, group_metadata, replacing
+from dask_mom._io.writing.destination import UNFINISHED, group_metadata, replacing
 from dask_mom._io.zarr import OWN
 from dask_mom._io.zarr.tables import NULLS, open_store
 
@@ -29,19 +29,30 @@ _TOP = "zarr.json"
 
 
 def write_zarr(
-    output: Location, draft: Location, schema: pa.Schema, groups: Iterable[pa.Table], n_rows: int
+    output: Location,
+    draft: Location,
+    schema: pa.Schema,
+    groups: Iterable[pa.Table],
+    n_rows: int,
+    group_rows: int,
 ) -> None:
+    """All `groups` but the last have `group_rows`."""
     earlier = group_metadata(output)
     separator = "." if earlier.get("attributes", {}).get(OWN, {}).get("separator") == "/" else "/"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        _build(draft, schema, groups, n_rows, separator)
+        _build(draft, schema, groups, n_rows, group_rows, separator)
     _finish_switch(output, draft, earlier)
     _move_in(draft, output)
 
 
 def _build(
-    draft: Location, schema: pa.Schema, groups: Iterable[pa.Table], n_rows: int, separator: str
+    draft: Location,
+    schema: pa.Schema,
+    groups: Iterable[pa.Table],
+    n_rows: int,
+    group_rows: int,
+    separator: str,
 ) -> None:
     store = open_store(draft, read_only=False)
     own = {"schema": base64.b64encode(schema.serialize()).decode(), "separator": separator}
@@ -52,7 +63,7 @@ def _build(
         return group.create_array(
             _array_name(name),
             shape=(n_rows,),
-            chunks=(max(1, min(n_rows, GROUP_ROWS)),),
+            chunks=(max(1, min(n_rows, group_rows)),),
             dtype=str if dtype.kind == "O" else dtype,
             chunk_key_encoding={"name": "default", "separator": separator},
             dimension_names=["record"],
@@ -63,7 +74,7 @@ def _build(
     arrays = {name: create(root, name, _values(empty[name]).dtype) for name in schema.names}
     masks: dict[str, Any] = {}
     for number, group in enumerate(groups):
-        rows = slice(number * GROUP_ROWS, number * GROUP_ROWS + len(group))
+        rows = slice(number * group_rows, number * group_rows + len(group))
         for name, array in arrays.items():
             array[rows] = _values(group[name])
             if group[name].null_count:
