@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -108,7 +109,7 @@ def _large(run: Run, small: Stored, table: Stored) -> None:
 
 
 def gate(run: Run) -> None:
-    """The rows' verdicts, the findings and the split of 10 GB, and the bytes that they read."""
+    """The rows' verdicts, the findings and the split of 10 GB into folders, and who reads what."""
     history = store(run.folder / "history.parquet", 400_000, 50)
     table = store(run.folder / "table.parquet", run.rows(24_520_000), 50)
     figures = in_new_process(_gate, run, MOMOutlierDetector().fit(read_table(history.path)), table)
@@ -116,20 +117,26 @@ def gate(run: Run) -> None:
 
 
 def _gate(run: Run, detector: MOMOutlierDetector, table: Stored) -> dict[str, Any]:
-    sides = {name: run.folder / f"{name}.parquet" for name in ("clean", "quarantine")}
-    split = partial(screen_table, detector, read_table(table.path), **sides, mend=True)
+    def split(path: Path) -> Any:
+        return screen_table(detector, read_table(path), **sides, mend=True)
+
+    sides = {name: f"{run.folder / name}/" for name in ("clean", "quarantine")}
+    digest, figures = _reading(run, split, table)
+    counts = {name: ds.dataset(path).count_rows() for name, path in sides.items()}
+    return figures | {"rows": table.n_rows, **counts, "findings": len(digest.findings)}
+
+
+def _reading(run: Run, job: Callable[[Path], Any], table: Stored) -> tuple[Any, dict[str, Any]]:
+    """`watched`, with the bytes that the driver and the workers read, over the table's."""
+    files = sorted(table.path.iterdir())
     with workers() as client:
+        job(files[0])  # imports what the job needs
         processes = [psutil.Process(pid) for pid in (None, *client.run(os.getpid).values())]
-        before = sum(process.io_counters().read_chars for process in processes)
-        digest, figures = watched(run, client, split)
-        n_bytes = sum(process.io_counters().read_chars for process in processes) - before
-    return figures | {
-        # The outputs' pieces are read once more, to join each into one file.
-        "times_read": n_bytes / sum(file.stat().st_size for file in table.path.iterdir()),
-        "rows": table.n_rows,
-        **{name: ds.dataset(path).count_rows() for name, path in sides.items()},
-        "findings": len(digest.findings),
-    }
+        before = np.array([process.io_counters().read_chars for process in processes])
+        result, figures = watched(run, client, partial(job, table.path))
+        n_bytes = [process.io_counters().read_chars for process in processes] - before
+    shares = n_bytes / sum(file.stat().st_size for file in files)
+    return result, figures | {"driver_reads": shares[0], "workers_read": shares[1:].sum()}
 
 
 def growth(run: Run) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import sys
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 import dask
-from dask.utils import parse_bytes
+from dask.utils import parse_bytes, parse_timedelta
 
 from dask_mom._config import setting
 from dask_mom._errors import ClusterError
@@ -19,6 +20,8 @@ from dask_mom._events import emit
 
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
+
+_POLL, _FAREWELL = 0.1, 5.0  # seconds
 
 
 def check_cluster(given: Mapping[str, Any]) -> None:
@@ -50,9 +53,10 @@ def running(given: Mapping[str, Any]) -> Iterator[None]:
             address = stack.enter_context(_local_cluster(given))
         if address:
             emit("connect")
-            client = stack.enter_context(_connect(address))
+            client = _connect(address)
+            stack.callback(_disconnect, client)
             if n_workers := given["wait_for_workers"]:
-                client.wait_for_workers(n_workers, timeout=setting("stall-timeout"))
+                _wait_for_workers(client, n_workers)
         yield
 
 
@@ -83,3 +87,21 @@ def _connect(address: str | LocalCluster) -> Client:
     except Exception as error:
         cause = error.__cause__ or error
         raise ClusterError(f"Cannot connect to the scheduler at {address}: {cause}") from error
+
+
+def _wait_for_workers(client: Client, n_workers: int) -> None:
+    from dask_mom._engine.watch import workers_of
+
+    deadline = time.monotonic() + parse_timedelta(setting("stall-timeout"))
+    while (found := len(workers_of(client))) < n_workers:
+        if time.monotonic() > deadline:
+            raise ClusterError(
+                f"Only {found} of {n_workers} workers came within mom.stall-timeout."
+            )
+        time.sleep(_POLL)
+
+
+def _disconnect(client: Client) -> None:
+    """A scheduler that does not answer must not hide the run's own outcome."""
+    with suppress(TimeoutError):
+        client.close(timeout=_FAREWELL)

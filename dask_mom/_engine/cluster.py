@@ -21,7 +21,7 @@ from dask_mom._engine.janitor import Janitor
 from dask_mom._engine.tasks import Bundle
 from dask_mom._engine.threads import SPILL_SHARE
 from dask_mom._engine.tree import Tree, gathered, merge
-from dask_mom._engine.watch import watch, workers_of
+from dask_mom._engine.watch import answer, watch, workers_of
 from dask_mom._errors import ClusterError
 from dask_mom._kernels.ahead import compile_ahead
 
@@ -58,7 +58,7 @@ class Cluster:
 
     def gather_up(self, bundles: Sequence[Any]) -> list[list[int]]:
         """One task per thread, over the bundles that its worker holds."""
-        holders, held = self.client.who_has(list(bundles)), defaultdict(list)
+        holders, held = answer(self.client.who_has, list(bundles)), defaultdict(list)
         for number, bundle in enumerate(bundles):
             held[min(holders.get(bundle.key) or [""])].append(number)
         workers, runs = workers_of(self.client), []
@@ -86,7 +86,7 @@ class Cluster:
         """Frees the workers' copies at once: a wait that timed out leaves its futures in a
         reference cycle."""
         try:
-            return merge(*self.client.gather(trees))
+            return merge(*answer(self.client.gather, trees))
         finally:
             for future in (*trees, *spent):
                 future.release()
@@ -99,10 +99,10 @@ class Cluster:
         futures, self._held = self._held, []
         if self.client.status != "running":
             return
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ClusterError):
             self.client.cancel(futures)
             if cache.budget != 0 and not self._stalled:
-                self.client.run(Cache.close, cache, on_error="ignore")
+                answer(self.client.run, Cache.close, cache, on_error="ignore")
 
     def _hire_janitor(self) -> None:
         """On a thread, as registering waits for ever on a worker that does not answer."""

@@ -16,7 +16,7 @@ from dask_mom._io.columns import LEVELS, is_text, kind_of, without_views
 from dask_mom._io.copies import Copy, Dialect, with_notes
 from dask_mom._io.csv.cells import convert
 from dask_mom._io.csv.files import CsvFile
-from dask_mom._io.parquet.files import RowGroup
+from dask_mom._io.parquet.row_groups import RowGroup
 from dask_mom._io.paths import hive
 from dask_mom._io.paths.names import format_of, separator_of, whole_ending
 from dask_mom._io.plan import Request

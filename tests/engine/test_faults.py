@@ -16,6 +16,7 @@ import pytest
 from distributed import Client, WorkerPlugin
 
 from dask_mom import ClusterError, MOMRegressor, read_table
+from dask_mom._engine import watch
 from dask_mom._engine.scanned import scanned
 from dask_mom._io.open import open_source
 from dask_mom._report.run import screen_table
@@ -150,6 +151,22 @@ def test_a_silent_worker_gives_an_error(table):
         client.run(fall_silent, wait=False)
         time.sleep(0.5)
         with pytest.raises(ClusterError, match="not answer"):
+            MOMRegressor().fit(read_table(table), "y")
+
+
+def test_a_silent_scheduler_gives_an_error(table, monkeypatch):
+    async def never(*arguments, **options):
+        await asyncio.sleep(60)
+
+    monkeypatch.setattr(watch, "_LEAST_PATIENCE", 0)
+    with (
+        local_cluster(0) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        dask.config.set({"scheduler": client, "mom.stall-timeout": "0.5s"}),
+        monkeypatch.context() as silence,
+    ):
+        silence.setitem(cluster.scheduler.handlers, "identity", never)
+        with pytest.raises(ClusterError, match="scheduler does not answer"):
             MOMRegressor().fit(read_table(table), "y")
 
 

@@ -8,6 +8,7 @@ import io
 import tempfile
 from pathlib import Path
 
+import deltalake
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -201,6 +202,16 @@ def test_folder_keys_keep_their_spelling(model, tmp_path, ending):
     found = pd.read_csv(held, dtype={"v": str}) if ending == ".csv" else pd.read_parquet(held)
     assert found[["year", "v"]].to_numpy().tolist() == [[2024, "1.10"], [2025, "1.1"]]
     assert (found["to"][0], found["to"].count()) == ("a/b", 1)
+
+
+def test_a_delta_table_gives_its_current_rows_in_its_own_types(model, tmp_path):
+    day = datetime.date(2024, 1, 1)
+    table = pa.table(judged() | {"n": range(N), "shop": ["010"] * N, "day": [day] * N})
+    deltalake.write_deltalake(source := tmp_path / "in", table, partition_by=["shop", "day"])
+    deltalake.DeltaTable(source).delete("n = 0")
+    assert pq.read_table(split(model, source, ".parquet")[0]).equals(sides(table)[0][1:])
+    (part,) = Path(split(model, source, "/")[0]).glob("shop=010/day=2024-01-01/*")
+    assert pq.read_schema(part).names == ["x", "y", "n"]
 
 
 def test_files_of_several_types_join_without_loss(model, tmp_path):
