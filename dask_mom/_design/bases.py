@@ -19,16 +19,22 @@ class Spline:
     knots: tuple[float, ...] | None = None
 
     def learn(self, values: np.ndarray) -> np.ndarray:
-        """The distinct knots, the two outer ones included."""
+        """The knots, the two outer ones included. Each repeat of an inner one makes the curve less
+        smooth there, until it may jump."""
         if self.knots is None:
             knots = np.quantile(values, np.linspace(0, 1, self.df - self.degree + 2))
         else:
             knots = np.r_[values.min(), self.knots, values.max()]
-        knots = np.unique(knots)
-        return knots if len(knots) > 1 else np.append(knots, knots + np.abs(knots) + 1)
+        knots, counts = np.unique(knots, return_counts=True)
+        if len(knots) == 1:
+            return np.append(knots, knots + np.abs(knots) + 1)
+        return knots.repeat(np.r_[1, np.minimum(counts[1:-1], self.degree + 1), 1])
 
     def accepts(self, knots: np.ndarray) -> bool:
-        return knots.ndim == 1 and len(knots) > 1 and bool((np.diff(knots) > 0).all())
+        if knots.ndim != 1 or len(knots) < 2:
+            return False
+        steps = np.diff(knots)
+        return bool((steps >= 0).all() and (steps[[0, -1]] > 0).all())
 
     def width(self, knots: np.ndarray) -> int:
         return len(knots) + self.degree - 2

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import combinations, product
@@ -11,13 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dask_mom._design.formula import Factor, Formula, evaluate, read_formula
+from dask_mom._design.arithmetic import evaluate, inputs
+from dask_mom._design.formula import Factor, Formula, read_formula
+from dask_mom._errors import DataError
 from dask_mom._schema.chunk import Chunk, Label, Layout, Matrix, is_dense
 from dask_mom._schema.missing import filled
 from dask_mom._schema.rows import Origin, Rows, encode
 from dask_mom._schema.schema import Schema
 
 MISSING = "missing"  # the level of a gap
+_NAMED = 10
 _DENSE_LEVELS = 48  # up to this many, dense columns are faster than sparse ones
 
 
@@ -26,6 +28,7 @@ class Block(NamedTuple):
 
     numbers: tuple[Factor, ...]
     coded: tuple[tuple[int, int], ...]  # a coded feature, and how many first levels have no column
+    both: tuple[Factor, ...] = ()  # the `numbers` that have a column for false, and one for true
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,12 @@ class Design:
         """The value of each numeric factor before any basis, and for each row the number of a
         factor that is undefined there, or -1. Such a factor takes its value at the centre."""
         places = self._numeric_places.items()
-        columns = {name: raw.numeric[:, j].astype(np.float64, copy=False) for name, j in places}
-        centres = {name: self.raw.centre[j] for name, j in places}
+        columns: dict[Any, Any] = {
+            name: raw.numeric[:, j].astype(np.float64, copy=False) for name, j in places
+        }
+        centres: dict[Any, Any] = {name: self.raw.centre[j] for name, j in places}
+        for key, (feature, by_level) in self._from_levels.items():
+            columns[key], centres[key] = by_level[raw.level_numbers(feature)], by_level[0]
         values, undefined = {}, np.full(len(raw), -1, dtype=np.int16)
         for number, factor in enumerate(self.factors):
             values[factor] = evaluate(factor.argument, columns)
@@ -93,27 +100,36 @@ class Design:
     @cached_property
     def factors(self) -> list[Factor]:
         """Those that are numbers."""
-        return [f for f in self.terms.factors if f.argument.columns[0] in self._numeric_places]
+        return [f for f in self.terms.factors if not self.terms.is_coded(f, self.raw.layout)]
 
     def inputs(self, factor: Factor) -> list[int]:
         """The raw numeric columns that a factor reads."""
-        return [self._numeric_places[name] for name in factor.argument.columns]
+        places = self._numeric_places
+        return [places[name] for name in factor.argument.columns if name in places]
 
     def culprit(self, factor: int) -> tuple[str, int]:
-        return self.factors[factor].name, self.inputs(self.factors[factor])[0]
+        return self.factors[factor].name, [*self.inputs(self.factors[factor]), 0][0]
 
     @cached_property
     def blocks(self) -> list[Block]:
         """Each term's columns, less those that earlier terms span."""
         if not self.formula:
             return [Block((), ((feature, 1),)) for feature in range(len(self.raw.levels))]
-        places, blocks = self._places_among(self.raw.layout.coded), []
+        places, blocks = self._coded_places, []
         spanned: dict[frozenset, set] = {frozenset(): {frozenset()} if self.raw.one else set()}
         for term in self.terms.terms:
             numbers = tuple(factor for factor in term if factor in self.factors)
             coded = [places[factor.name] for factor in term if factor not in numbers]
-            own = spanned.setdefault(frozenset(numbers), set())
-            blocks += [Block(numbers, part) for part in _new_parts(coded, own)]
+            flags = [f for f in numbers if self.terms.is_flag(f, self.raw.layout)]
+            own = spanned.setdefault(frozenset(numbers).difference(flags), set())
+            blocks += [
+                Block(
+                    tuple(f for f in numbers if f in part or f not in flags),
+                    tuple((key, skip) for key, skip in part.items() if key not in flags),
+                    tuple(f for f in flags if part.get(f) == 0),
+                )
+                for part in _new_parts([*dict.fromkeys(coded), *flags], own)
+            ]
         return blocks
 
     def is_whole(self) -> bool:
@@ -131,11 +147,12 @@ class Design:
         return ":".join([*coded, *(factor.name for factor in block.numbers)])
 
     def names(self, block: Block) -> list[str]:
-        layout, levels = self.raw.layout, self.raw.levels
+        layout, levels = self.raw.layout, self._levels
         parts = [[f"{layout.coded[j]}={x}" for x in levels[j][skip:]] for j, skip in block.coded]
         for f in block.numbers:
             width = f.basis.width(self._learnt[f]) if f.basis else 0
-            parts.append([f"{f.name}[{i}]" for i in range(width)] or [f.name])
+            plain = [f"{f.name}=False", f"{f.name}=True"] if f in block.both else [f.name]
+            parts.append([f"{f.name}[{i}]" for i in range(width)] or plain)
         return [":".join(each) for each in product(*parts)]
 
     def layout(self) -> tuple[Layout, tuple[tuple[Label, ...], ...]]:
@@ -160,7 +177,11 @@ class Design:
         blocks = [block for block in self.blocks if block.numbers]
         parts: list[Matrix] = [np.empty((len(raw), 0))]
         for block in blocks:
-            part = reduce(_row_products, [columns[factor] for factor in block.numbers])
+            own = (
+                np.hstack([1 - columns[f], columns[f]]) if f in block.both else columns[f]
+                for f in block.numbers
+            )
+            part = reduce(_row_products, own)
             if block.coded:
                 part = _by_level(part, self._places(raw, block), self.count(block))
             parts.append(part)
@@ -179,9 +200,49 @@ class Design:
         """Each row's place among the block's combinations of levels; negative if it has none."""
         places = np.zeros(len(raw), dtype=np.int64)
         for feature, skip in block.coded:
-            own = raw.level_numbers(feature) - skip
+            own = raw.level_numbers(feature)
+            if first := self._references.get(feature):
+                own = np.where(own == first, 0, own + (own < first))
+            own = own - skip
             places = np.where(own < 0, -1, places * (len(self.raw.levels[feature]) - skip) + own)
         return places
+
+    @cached_property
+    def _references(self) -> dict[int, int]:
+        """By coded feature, the place among its levels of the one that the formula puts first."""
+        chosen = self.terms.references.items()
+        return dict(self._find(name, label) for name, label in chosen if name in self._coded_places)
+
+    @cached_property
+    def _levels(self) -> list[tuple[Label, ...]]:
+        """Each coded feature's, with the reference first."""
+        firsts = (own[self._references.get(j, 0)] for j, own in enumerate(self.raw.levels))
+        pairs = zip(firsts, self.raw.levels, strict=True)
+        return [tuple(dict.fromkeys((first, *own))) for first, own in pairs]
+
+    @cached_property
+    def _from_levels(self) -> dict[Any, tuple[int, np.ndarray]]:
+        """What arithmetic reads of coded features: the feature, and the value at each level."""
+        found: dict[Any, tuple[int, np.ndarray]] = {}
+        for key in (key for factor in self.factors for key in inputs(factor.argument)):
+            if isinstance(key, tuple):
+                feature, place = self._find(*key)
+                found[key] = feature, 1.0 * (np.arange(len(self.raw.levels[feature])) == place)
+            elif (feature := self._coded_places.get(key, -1)) >= 0:
+                found[key] = feature, _as_numbers(key, self.raw.levels[feature])
+        return found
+
+    def _find(self, name: str, label: str) -> tuple[int, int]:
+        """The coded feature, and the place among its levels."""
+        levels = self.raw.levels[feature := self._coded_places[name]]
+        if label not in levels:
+            shown = ", ".join(map(repr, levels[:_NAMED])) + ", …" * (len(levels) > _NAMED)
+            raise DataError(f"In the formula, {name!r} has no level {label!r}. It has {shown}.")
+        return feature, levels.index(label)
+
+    @cached_property
+    def _coded_places(self) -> dict[str, int]:
+        return self._places_among(self.raw.layout.coded) if self.formula else {}
 
     @cached_property
     def _learnt(self) -> dict[Factor, np.ndarray]:
@@ -197,7 +258,16 @@ class Design:
         return {spelled[name]: place for place, name in enumerate(names)}
 
 
-def _new_parts(coded: list[int], spanned: set[frozenset[int]]) -> Iterator[tuple]:
+def _as_numbers(name: str, levels: tuple[Label, ...]) -> np.ndarray:
+    """The values of a column that C() made levels of. A gap takes the most frequent one."""
+    words = {"False": 0, "True": 1, MISSING: levels[0]}
+    try:
+        return np.array([float(words.get(str(label), label)) for label in levels])
+    except ValueError:
+        raise DataError(f"In the formula, {name!r} holds times, so write C() throughout.") from None
+
+
+def _new_parts(coded: list[Any], spanned: set[frozenset]) -> list[dict[Any, int]]:
     """What an interaction of these features adds to the `spanned` ones, which it joins.
 
     It is the sum over all their subsets of the products of contrasts. A subset, and that subset
@@ -211,7 +281,7 @@ def _new_parts(coded: list[int], spanned: set[frozenset[int]]) -> Iterator[tuple
             if (long := short | {feature: 1}) in parts:
                 parts[parts.index(long)][feature] = 0
                 parts.remove(short)
-    return (tuple(part.items()) for part in parts)
+    return parts
 
 
 def _row_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -118,7 +118,7 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         """The likeliest class of each row, in the container that `MOMRegressor.predict` names.
 
         With ``missing="drop"`` the result must be able to hold nulls: integer labels come as
-        floats, and text and booleans as objects.
+        floats, and text and booleans as objects. Booleans in memory stay so if no row has a gap.
         """
         source, labels = self._open_fitted(X, offset), self.classes_
         has_offset = offset is not None or self._schema.raw.layout.offset is not None
@@ -126,7 +126,13 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
             exact = labels.dtype.kind in "iuf" and np.abs(labels).max() <= 2**53
             labels = labels.astype(np.float64 if exact else object)
         function = partial(predict.likeliest_class, self._fit.theta, labels)
-        return self._map_rows(source, function, "prediction", dtype=labels.dtype)
+        found = self._map_rows(source, function, "prediction", dtype=labels.dtype)
+        # scikit-learn's scorers refuse booleans that are objects.
+        retyped = source.in_memory and self.classes_.dtype == bool and labels.dtype == object
+        if retyped and not np.equal(np.asarray(found), np.array(None)).any():
+            function = partial(predict.likeliest_class, self._fit.theta, self.classes_)
+            return self._map_rows(source, function, "prediction", dtype=bool)
+        return found
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
         """The linear score: shape (n_rows,) for two classes, else (n_rows, n_classes)."""

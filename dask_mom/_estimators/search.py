@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -20,11 +21,15 @@ from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features
+from dask_mom._estimators.classifier import MOMClassifier
 from dask_mom._estimators.linear import LinearModel
+from dask_mom._estimators.regressor import MOMRegressor
 from dask_mom._families import Family
 from dask_mom._schema.chunk import Layout
 from dask_mom._tuning import scores
 from dask_mom._tuning.folding import Folding
+
+_ROUTED = ("fit", "predict", "predict_proba", "predict_log_proba", "decision_function", "score")
 
 
 def _delegated(name: str) -> Any:
@@ -40,6 +45,9 @@ def _delegated(name: str) -> Any:
         return getattr(self.best_estimator_, name)(*args, **kwargs)
 
     method.__name__, method.__doc__ = name, f"Call `{name}` on `best_estimator_`."
+    # scikit-learn reads from the signature which metadata a method can be sent.
+    owner = MOMRegressor if hasattr(MOMRegressor, name) else MOMClassifier
+    method.__signature__ = signature(getattr(owner, name))  # type: ignore[attr-defined]
     return available_if(exists)(method)
 
 
@@ -143,6 +151,7 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         return self
 
     predict = _delegated("predict")
+    predict_interval = _delegated("predict_interval")
     predict_proba = _delegated("predict_proba")
     predict_log_proba = _delegated("predict_log_proba")
     decision_function = _delegated("decision_function")
@@ -157,6 +166,15 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
         """The best estimator's own score, which is R² or accuracy over all rows."""
         check_is_fitted(self)
         return self.best_estimator_.score(X, y, sample_weight, offset=offset)
+
+    def get_metadata_routing(self) -> Any:
+        """The search's own requests and, where it has made none, those of its estimator."""
+        own, inner = deepcopy(super().get_metadata_routing()), self.estimator.get_metadata_routing()
+        for method in _ROUTED:
+            for name, alias in getattr(inner, method).requests.items():
+                if getattr(own, method).requests.get(name, False) is None:
+                    getattr(own, method).add_request(param=name, alias=alias)
+        return own
 
     def _checked(self) -> tuple[Folding, int | None]:
         if not isinstance(self.estimator, LinearModel):
@@ -202,7 +220,7 @@ def _sharing_a_scan(models: Sequence[Any], settings: Sequence[Settings]) -> list
     groups = defaultdict(list)
     for i, (model, own) in enumerate(zip(models, settings, strict=True)):
         scan = model.fit_intercept, model.missing, model.formula, _class_weight(model)
-        groups[*scan, own.family.log_link, *own.family.is_valid(np.zeros(1))].append(i)
+        groups[*scan, own.family.log_link, *own.family.is_valid(np.array([0.0, 2.0]))].append(i)
     return list(groups.values())
 
 

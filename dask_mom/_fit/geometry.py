@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dask_mom._families import Logistic
 from dask_mom._fit.problem import Problem
 from dask_mom._schema.conditioning import conditioning
 from dask_mom._schema.sample import Sample
@@ -16,16 +17,28 @@ _COPIES = 4096  # as many rows as a column's spread is learnt from
 
 def conditioned(problem: Problem) -> Problem:
     """`problem`, with a prior and a basis that suit nearly collinear columns."""
-    if problem.penalty:
-        return problem
     sample = problem.sample
+    if problem.penalty and sample.rows.weights is None:
+        return problem
     kept = problem.judge.kept(sample.rows)
+    if problem.penalty:
+        return replace(problem, spreads=weighted_spreads(sample, kept))
     weakest, rotation = conditioning(sample.rows if kept.all() else sample.rows.take(kept))
     # Collinear columns need large coefficients, which a vague prior must not hold back.
     vague = min(1.0, 10 * weakest)
     if rotation is not None:
         return replace(problem, rotation=rotation, sifted=None)
     return replace(problem, spreads=weighted_spreads(sample, kept), vague=vague)
+
+
+def centred(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """Adding one number to every class's score changes no probability. So the intercepts that
+    users see are made to sum to 0, as scikit-learn's do."""
+    if theta.ndim == 1 or not isinstance(problem.family, Logistic):
+        return theta
+    theta = theta.copy()
+    theta[-1] -= problem.sample.rows.schema.to_user(theta)[1].mean()
+    return theta
 
 
 def weighted_spreads(sample: Sample, kept: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from dask_mom._families import Biweight, Squared
 from dask_mom._families.regression import BIWEIGHT
 from dask_mom._fit.chunks import without_rejected
-from dask_mom._fit.geometry import conditioned
+from dask_mom._fit.geometry import centred, conditioned
 from dask_mom._fit.noise import ALTERNATIVES
 from dask_mom._fit.problem import Fit, Problem
 from dask_mom._fit.separation import FIRM, separates, wholly_separated, with_finite_estimates
@@ -22,6 +22,7 @@ from dask_mom._optimize.objective import Objective, is_affordable
 
 #: The error that may be left, in standard errors: by passes over a table, and by steps in memory.
 TOLERANCE, _EXACT = 0.05, 1e-5
+_TINY, _ROUNDING = 4096, 1e-8  # with so few numbers, full Newton steps to the last digit are free
 _KINKED = 0.02  # for a loss with a kink, whose smoothed Hessian understates that error
 MAX_PASSES, _MAX_STEPS = 300, 3000
 _ROUGH = 0.3  # of the sample's own standard errors
@@ -60,7 +61,7 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
         history, n_set_aside = history + found.history, found.n_set_aside
     estimand = "bulk" if plan.weighting.bulk else problem.family.estimand
     fit = Fit(
-        found.theta,
+        centred(problem, found.theta),
         found.converged,
         len(found.history),
         problem.judge.target.scale,
@@ -120,8 +121,9 @@ def _steadied(problem: Problem, plan: Plan) -> np.ndarray:
 def _solve(problem: Problem, objective: Objective, theta: np.ndarray, until: Any = None) -> Minimum:
     if not problem.sample.complete:
         return minimise(objective, theta, _ROUGH, MAX_PASSES, until=until)
-    tol = _EXACT if problem.tol is None else problem.tol
-    return minimise(objective, theta, tol, problem.max_iter or _MAX_STEPS, until=until)
+    tiny = len(objective.sample) * theta.size <= _TINY and is_affordable(objective.sample)
+    tol = (_ROUNDING if tiny else _EXACT) if problem.tol is None else problem.tol
+    return minimise(objective, theta, tol, problem.max_iter or _MAX_STEPS, tiny, until)
 
 
 def _first_point(problem: Problem, objective: Objective) -> np.ndarray:

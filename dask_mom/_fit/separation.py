@@ -65,6 +65,7 @@ def with_finite_estimates(problem: Problem, fit: Fit, sampled: np.ndarray) -> Fi
     counts = sample.expansion[sample.rows.weigh(weighting(sample.rows)[1]) > 0]
     firm = _firm_predictions(objective, family, _firm_precision(objective, fit.theta, counts))
     move = _move_in(margins, separated, unsure, fit.theta, firm)
+    move = move - move.mean(axis=1, keepdims=True) if margins.several else move
     warning = _describe(margins, separated, move)
     return replace(fit, theta=fit.theta + move, escape=-move, warnings=(*fit.warnings, warning))
 

@@ -46,7 +46,14 @@ def plan_frame(frame: pd.DataFrame, request: Request) -> tuple[Layout, Plan]:
     names, named = column_names(frame)
     request = request.spelled_as(names)
     chosen = choose_features(names, named, request)
-    return make_plan(chosen, column_kinds(frame, chosen), named, request)
+    kinds = column_kinds(frame, chosen)
+    flags = [
+        name
+        for place, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
+        if request.width and kinds.get(name) == "number" and dtype.kind in "bO"
+        if pd.api.types.infer_dtype(frame.iloc[:, place].dropna()) == "boolean"
+    ]
+    return make_plan(chosen, kinds, named, request, flags)
 
 
 def column_kinds(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Kind]:

@@ -237,9 +237,13 @@ def _match(names: Sequence[str], free: Sequence[str], named: bool, like: Layout)
 
 
 def make_plan(
-    chosen: Sequence[str], kinds: Mapping[str, Kind], named: bool, request: Request
+    chosen: Sequence[str],
+    kinds: Mapping[str, Kind],
+    named: bool,
+    request: Request,
+    flags: Sequence[str] = (),
 ) -> tuple[Layout, Plan]:
-    """The layout of the `chosen` features, and the plan that reads them."""
+    """The layout of the `chosen` features, and the plan that reads them. `flags` are booleans."""
     for name in chosen:
         if kinds[name] == "other":
             raise DataError(
@@ -256,6 +260,7 @@ def make_plan(
         target=request.target,
         numbered=tuple(name for name in declared if stored[name] not in ("text", "levels")),
         width=request.width,
+        flags=tuple(name for name in chosen if name in flags),
     )
     own = dict(zip(layout.features, chosen, strict=True))
     _refuse_changed_times(layout, own, kinds)

@@ -170,7 +170,8 @@ class Table:
         needed = list(dict.fromkeys([*chosen, *request.reserved]))
         types = storage.types(needed, request.reading(chosen))
         kinds = {name: kind_of(dtype) for name, dtype in types.items()}
-        layout, plan = make_plan(chosen, kinds, named, request)
+        flags = [name for name in chosen if request.width and pa.types.is_boolean(types[name])]
+        layout, plan = make_plan(chosen, kinds, named, request, flags)
         units = storage.units(types, plan.numeric, chunk_rows(layout.row_size)) or [_NoRows(types)]
         id_type = None if plan.id_column is None else types[plan.id_column]
         parts = [

@@ -32,7 +32,7 @@ def _added(**defaults: Any) -> Callable[[Fields], Fields]:
 #: of the fields are today's objects already.
 _STEPS: dict[str, list[Callable[[Fields], Fields]]] = {
     "baseline": [_undated_baseline],
-    "layout": [_added(weights=None)],
+    "layout": [_added(weights=None, flags=())],
     "fit": [_added(escape=None)],
     "errors": [
         _added(target_set_aside=float("nan"), own_degrees=None, root=None, notes=(), noise=None)

@@ -59,8 +59,9 @@ def _sparse_design(rows: Rows) -> tuple[Matrix, np.ndarray]:
 
 
 def deal(rows: Rows) -> np.ndarray:
-    """A fold for each of these rows, which are in random order. Targets are spread evenly."""
-    order = np.argsort(rows.target, kind="stable")
+    """A fold for each row, whatever the rows' order. Targets are spread evenly."""
+    probe = np.random.default_rng(0).standard_normal(rows.schema.width)
+    order = np.lexsort((rows.dot(probe), rows.target))
     folds = np.empty(len(rows), dtype=np.intp)
     folds[order] = np.arange(len(rows)) % N_FOLDS
     return folds

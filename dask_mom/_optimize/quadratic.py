@@ -38,7 +38,8 @@ def newton_step(
         found = _lasso(unit, slope[curved] / root, new[curved] * root, l1[curved] / root)
         new[curved] = found / root
     elif curved.any():
-        new[curved] -= _solve(unit, slope[curved] / root) / root
+        solve = _solve_centred if theta.ndim == 1 and curved[-1] and not l2.any() else _solve
+        new[curved] -= solve(unit, slope[curved] / root) / root
     return new.reshape(theta.shape)
 
 
@@ -73,6 +74,20 @@ def _solve(unit: np.ndarray, right: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(unit)
     curved = values > _FLAT * values[-1]
     return vectors[:, curved] @ (right @ vectors[:, curved] / values[curved])
+
+
+def _solve_centred(unit: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """With the last entry, the intercept, eliminated first. The shortest solution is then the same
+    whatever the columns' centres, so also for weights and for repeated rows."""
+    means = unit[-1, :-1]
+    varied, solution = 1 - means**2 > _FLAT, np.zeros(len(right))
+    if varied.any():
+        means, root = means[varied], np.sqrt(1 - means[varied] ** 2)
+        centred = (unit[:-1, :-1][np.ix_(varied, varied)] - np.outer(means, means)) / root
+        own = (right[:-1][varied] - means * right[-1]) / root
+        solution[:-1][varied] = _solve(centred / root[:, None], own) / root
+    solution[-1] = right[-1] - unit[-1, :-1] @ solution[:-1]
+    return solution
 
 
 def _lasso(unit: np.ndarray, gradient: np.ndarray, x: np.ndarray, l1: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ class Layout:
     numbered: tuple[str, ...] = ()  # the coded features that were stored as numbers
     width: int = 0  # about how many numbers a formula makes of each row
     weights: str | None = None  # the weights' column name; empty where they were given as values
+    flags: tuple[str, ...] = ()  # those of a formula's columns that were stored as booleans
 
     @property
     def row_size(self) -> int:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
-from dask_mom import DataError, DataWarning, MOMClassifier, MOMRegressor
+from dask_mom import DataError, DataWarning, MOMClassifier, MOMRegressor, load, save
 from tests.design.houses import FORMULA, error, houses
 
 
@@ -30,6 +30,56 @@ def test_predictions_are_those_of_statsmodels(ours, theirs):
     reference = smf.ols(f"y ~ {theirs or ours}", frame).fit()
     np.testing.assert_allclose(model.predict(new), reference.predict(new), atol=1e-5)
     assert len(model.coef_) == reference.df_model
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "region/size + (kind + new)/age",
+        "I(size > 0):age + I((age >= 40) & ~(region == 'east')) + C(area < 99)",
+        "new:kind + new:size",
+        "C(zip) + zip:size + np.maximum(age - 30, 0)",
+        "bs(age, knots=(20, 20, 50, 50, 50, 50)) - 1 + kind",
+        "0 + new + Q('size')",
+    ],
+)
+def test_the_rest_of_the_language_is_patsy_s(formula):
+    frame = houses().assign(new=lambda f: f.base > 0.5)
+    model = MOMRegressor(formula=formula).fit(frame, "y")
+    reference = smf.ols(f"y ~ {formula}", frame).fit()
+    np.testing.assert_allclose(model.predict(frame), reference.fittedvalues, atol=1e-5)
+    assert len(model.summary().table) == len(reference.params)
+
+
+def test_a_chosen_reference_level_survives_a_file_and_a_stream(tmp_path):
+    frame, terms = houses(), "C(region, Treatment('west'))*size + C(zip, Treatment(reference=102))"
+    model = MOMRegressor(formula=terms).fit(frame, "y")
+    reference = smf.ols(f"y ~ {terms}", frame).fit()
+    np.testing.assert_allclose(sorted(model.coef_), sorted(reference.params[1:]), atol=1e-6)
+    assert "region=north:size" in model.coef_names_
+    save(model, tmp_path / "model.json")
+    np.testing.assert_array_equal(
+        load(tmp_path / "model.json").predict(frame), model.predict(frame)
+    )
+    stream = MOMRegressor(formula=terms).partial_fit(frame[:700], "y").partial_fit(frame[700:], "y")
+    np.testing.assert_allclose(stream.predict(frame), model.predict(frame), atol=1e-4)
+
+
+def test_booleans_are_levels_in_any_container_and_numbers_in_an_older_model(tmp_path):
+    frame = houses(300).assign(new=lambda f: f.base > 0)
+    frame.to_csv(tmp_path / "houses.csv", index=False)
+    for X in (
+        frame.astype({"new": object}),
+        frame.astype({"new": "boolean"}),
+        tmp_path / "houses.csv",
+    ):
+        model = MOMRegressor(formula="new:size").fit(X, "y")
+        assert model.coef_names_ == ["new=False:size", "new=True:size"]
+    assert MOMRegressor(formula="new*size").fit(frame, "y").coef_names_[::2] == ["new", "new:size"]
+    # Files of earlier releases list no booleans, as this one does not.
+    older = MOMRegressor(formula="new:size").fit(frame.astype({"new": int}), "y")
+    expected = older.intercept_ + older.coef_[0] * frame.new * frame["size"]
+    np.testing.assert_allclose(older.predict(frame), expected)
 
 
 def test_without_an_intercept_the_first_term_has_every_level():
@@ -77,13 +127,21 @@ def test_the_columns_of_an_array_are_x0_and_so_on():
         ("log(area + size", r"needs '\)'"),
         ("size + lg(area)", r"'lg\(area\)' calls none of the functions"),
         ("size + area**2", r"'area\*\*2' is no term"),
-        ("size - 1", "fit_intercept=False"),
+        ("(size - 1):age", "inside a product"),
+        ("size/1", "is no term"),
+        ("I(0 < age < 9)", "& between two comparisons"),
+        ("age > 9", "is no term"),
+        ("I(age == 'old')", "needs text"),
+        ("I(region > 'east')", "only be compared"),
+        ("I(region == 'est')", "no level 'est'"),
+        ("C(region, Treatment('est'))", "no level 'est'. It has 'north'"),
+        ("C(region, Sum)", "a reference level"),
+        ("C(kind, Treatment('flat')) + C(kind, Treatment('house')):age", "contradicts"),
         ("bs(age, df=2)", r"'bs\(age, df=2\)' needs a whole number from 3"),
         ("bs(age, dof=5)", "cannot take 'dof=5'"),
         ("bs(age, knots=age)", "a list of numbers"),
         ("log(bs(age))", r"'bs\(age\)' cannot stand inside"),
         ("C(zip + 1)", "name alone"),
-        ("zip + C(zip)", "'zip' stands both"),
         ("size:offset(base)", "offset in an interaction"),
         ("size + log(region)", r"'log\(region\)' needs numbers"),
         ("size + log(aera)", "'aera'"),

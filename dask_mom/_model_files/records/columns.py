@@ -79,6 +79,7 @@ LAYOUT = Record(
     numbered=NAMES,
     width=INTEGER,
     weights=TEXT | NULL,
+    flags=NAMES,
     holds=lambda layout: {*layout.coded, *layout.timestamps} <= {*layout.features},
 )
 DESIGN = Record(
