@@ -9,12 +9,13 @@ from functools import cache
 import numpy as np
 
 from dask_mom._kernels import census, distances, linear, reach
-from dask_mom._kernels.compile import strided
+from dask_mom._kernels.compile import compiling_ahead, strided
 from dask_mom._kernels.refit import SQUARED, sum_sure_rows
 from dask_mom._kernels.row_hashes import hash_rows
 
 
 @cache
+@compiling_ahead()
 def compile_ahead() -> None:
     """The kernels of the scan, of a refining pass and of screening, for float64."""
     x, v, box = strided(np.zeros((1, 1))), np.zeros(1), np.zeros((2, 1))

@@ -15,7 +15,7 @@ def _add_by_label(labels: np.ndarray, values: np.ndarray, sums: np.ndarray) -> N
         sums[np.uint64(labels[i])] += values[i]  # unsigned, so that no wrap-around is compiled in
 
 
-@kernel
+@kernel(reorder=False)
 def value_sums(values: np.ndarray, n_rows: int, n_blocks: int, key: int, first: int) -> np.ndarray:
     """Each block's sum of `values`, which belong to the rows from `first` on."""
     sums, labels = np.zeros(n_blocks), np.empty(_TILE, np.int64)
@@ -91,7 +91,9 @@ def squared_loss_sums(
         fill_labels(n_rows, n_blocks, key, first + start, labels[: len(target)])
         for i in range(len(target)):
             place = np.uint64(labels[i] * models)
-            sums[place] += 0.5 * (eta[i] + own - target[i]) ** 2
+            residual = eta[i] + own - target[i]
+            sums[place] += 0.5 * (residual * residual)
             if models == 2:
-                sums[place + np.uint64(1)] += 0.5 * (eta[i + _TILE] + other - target[i]) ** 2
+                residual = eta[i + _TILE] + other - target[i]
+                sums[place + np.uint64(1)] += 0.5 * (residual * residual)
     return sums.reshape(n_blocks, models)

@@ -28,7 +28,7 @@ def census(x: Strided, usual: np.ndarray, first: np.ndarray) -> tuple[bool, np.n
     return not np.isnan(poison.sum()), unusual, varied
 
 
-@kernel
+@kernel(reorder=False)
 def raise_rates(
     x: Strided,
     usual: np.ndarray,

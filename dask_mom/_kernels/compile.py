@@ -1,45 +1,128 @@
-"""How kernels are compiled, and how they are handed a matrix."""
+"""When kernels are compiled, and how they are handed a matrix.
 
-import hashlib
+Compiling a kernel takes a second or more, and Python runs it on a small table in milliseconds. So a
+small call is interpreted, until the kernel has spent as long on that as compiling would take.
+
+The result must not depend on what has run before. Small calls therefore get code that keeps the
+order of the arithmetic, and gives the interpreter's bits. Only large ones may reorder their sums.
+"""
+
+from __future__ import annotations
+
 import inspect
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-# Reordering sums lets loops vectorise. "nnan" and "ninf" stay off: they would drop NaN checks.
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "fastmath": {"reassoc", "contract", "nsz"},
-    "error_model": "numpy",
-}
+from dask_mom._kernels.machine_code import MachineCode, make_callable_from_kernels
+
+_SMALL = 2**15  # values in a call's largest array; the interpreter takes about a microsecond each
+_PATIENCE = 1.0  # seconds, about the time to compile one kernel
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and keep the code on disk where a cache folder is writable.
+class _Thread(threading.local):
+    interpreting = False
+    compiling_ahead = False
 
-    Send workers a module-level Python function that calls the kernel, never the kernel: a pickled
-    kernel loses its disk cache.
 
-    Numba checks a kernel's own file alone for changes, though its code includes the kernels that
-    it calls and the constants that it reads. It files the code under the function's qualified
-    name, so a digest of the whole folder is added to that name.
+_thread, _lock = _Thread(), threading.Lock()
+
+
+def kernel(function: Any = None, *, reorder: bool = True, repeats: str | None = None) -> Any:
+    """Make a function a kernel, which Python and other kernels may call, by position.
+
+    It must give the same bits in Python and in Numba, as `tests/test_kernels.py` checks. Write
+    ``x * x``, `math.exp` and loops: powers, and NumPy's functions and sums, round otherwise.
+
+    Parameters
+    ----------
+    reorder : bool
+        False if no inner loop sums floats into a scalar. One compilation then serves all sizes.
+    repeats : str, optional
+        The argument that says how often, at most, the kernel sweeps its arrays.
     """
-    function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
+    if function is None:
+        return partial(kernel, reorder=reorder, repeats=repeats)
+    runner = _Runner(function, reorder, repeats)
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        return function(*args) if _thread.interpreting else runner.run(args)
+
+    make_callable_from_kernels(call, function)
+    return call
+
+
+@contextmanager
+def compiling_ahead() -> Iterator[None]:
+    """Treat this thread's calls as large, so that tiny ones compile the code for large ones."""
+    _thread.compiling_ahead = True
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        yield
+    finally:
+        _thread.compiling_ahead = False
 
 
-@cache
-def _digest(folder: Path) -> str:
-    sources = [file.read_bytes() for file in sorted(folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+class _Runner:
+    def __init__(self, function: Callable[..., Any], reorder: bool, repeats: str | None) -> None:
+        self.function, self._reorder = function, reorder
+        names = list(inspect.signature(function).parameters)
+        self._repeats = None if repeats is None else names.index(repeats)
+        self._codes: dict[bool, MachineCode] = {}
+        self._seconds = 0.0  # in the interpreter
+
+    def run(self, args: tuple[Any, ...]) -> Any:
+        size = _largest(args) * (1 if self._repeats is None else args[self._repeats])
+        if size > _SMALL or _thread.compiling_ahead:
+            return self.code(self._reorder)(*args)
+        return self.run_small(tuple(map(_in_float64, args)))
+
+    def run_small(self, args: tuple[Any, ...]) -> Any:
+        code = self.code(reorder=False)
+        return code(*args) if code.ready or self._seconds > _PATIENCE else self.interpret(args)
+
+    def interpret(self, args: tuple[Any, ...]) -> Any:
+        start, _thread.interpreting = time.thread_time(), True
+        try:
+            with np.errstate(all="ignore"):
+                return self.function(*args)
+        finally:
+            _thread.interpreting = False
+            self._seconds += time.thread_time() - start
+
+    def code(self, reorder: bool) -> MachineCode:
+        if reorder not in self._codes:
+            with _lock:
+                if reorder not in self._codes:
+                    self._codes[reorder] = MachineCode(self.function, reorder)
+        return self._codes[reorder]
+
+
+def _largest(args: tuple[Any, ...]) -> int:
+    """The number of values in the largest array. A matrix's buffer may span far more than it."""
+    size = 0
+    for arg in args:
+        if isinstance(arg, np.ndarray):
+            size = max(size, arg.size)
+        elif isinstance(arg, tuple):
+            size = max(size, arg.n * arg.p if isinstance(arg, Strided) else _largest(arg))
+    return size
+
+
+def _in_float64(arg: Any) -> Any:
+    """Python would sum a float32 matrix in float32, and refuse to divide its own floats by 0."""
+    if isinstance(arg, Strided) and arg.flat.dtype == np.float32:
+        shape = (arg.n, arg.p) if arg.by_row else (arg.p, arg.n)
+        flat = as_strided(arg.flat, shape, (4 * arg.stride, 4)).astype(np.float64, "C").ravel()
+        flat.flags.writeable = False
+        return arg._replace(flat=flat, stride=shape[1])
+    return np.float64(arg) if isinstance(arg, float) else arg
 
 
 class Strided(NamedTuple):

@@ -20,7 +20,7 @@ def _shrink(value: float, threshold: float) -> float:
     return max(value - threshold, 0.0) + min(value + threshold, 0.0)
 
 
-@kernel
+@kernel(reorder=False, repeats="n_sweeps")
 def sweep_hessian(
     hessian: np.ndarray, l1: np.ndarray, x: np.ndarray, gradient: np.ndarray, n_sweeps: int
 ) -> None:
@@ -35,7 +35,7 @@ def sweep_hessian(
                     gradient[i] += change * hessian[j, i]
 
 
-@kernel
+@kernel(repeats="max_sweeps")
 def sweep_columns(
     a: Columns,
     chosen: np.ndarray,

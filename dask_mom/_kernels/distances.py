@@ -5,7 +5,7 @@ import numpy as np
 from dask_mom._kernels.compile import Strided, kernel
 
 
-@kernel
+@kernel(reorder=False)
 def standardise(x: Strided, centre: np.ndarray, factor: np.ndarray, largest: float) -> np.ndarray:
     """``(x - centre) * factor``, clipped at `largest`, as a line for each column. NaN stays."""
     out = np.empty((x.p, x.n))
@@ -26,7 +26,7 @@ def _clipped(value: float, largest: float) -> float:
     return largest if value > largest else -largest if value < -largest else value
 
 
-@kernel
+@kernel(reorder=False)
 def largest_scaled(lines: np.ndarray, down: np.ndarray, up: np.ndarray) -> np.ndarray:
     """Each row's largest size, where a line's values count `down` times below 0 and `up` above."""
     out = np.zeros(lines.shape[1])
@@ -38,7 +38,7 @@ def largest_scaled(lines: np.ndarray, down: np.ndarray, up: np.ndarray) -> np.nd
     return out
 
 
-@kernel
+@kernel(reorder=False)
 def row_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The sum over the lines of ``left * right``."""
     out = np.zeros(left.shape[1])

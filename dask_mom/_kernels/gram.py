@@ -5,7 +5,7 @@ import numpy as np
 from dask_mom._kernels.compile import Strided, kernel
 
 
-@kernel
+@kernel(reorder=False)
 def fill_tile(
     x: Strided, start: int, scaling: np.ndarray, roots: np.ndarray, flat: np.ndarray
 ) -> None:
@@ -28,7 +28,7 @@ def fill_tile(
                 out[i] = value if roots[i] != 0 else 0.0
 
 
-@kernel
+@kernel(reorder=False)
 def add_level_products(
     tile: Strided, slots: np.ndarray, roots: np.ndarray, out: np.ndarray
 ) -> None:
@@ -43,7 +43,7 @@ def add_level_products(
                 out[slot, j] += roots[i] * tile.flat[i * down + j * across]
             for other in slots[i, : a + 1]:
                 if 0 <= other < out.shape[1]:
-                    out[slot, other] += roots[i] ** 2
+                    out[slot, other] += roots[i] * roots[i]
 
 
 @kernel
@@ -54,12 +54,14 @@ def weighted_squares(x: Strided, shift: np.ndarray, w: np.ndarray) -> np.ndarray
         for i in range(x.n):
             row = x.flat[i * x.stride :]
             for j in range(x.p if w[i] else 0):
-                out[j] += w[i] * (row[j] - shift[j]) ** 2
+                centred = row[j] - shift[j]
+                out[j] += w[i] * (centred * centred)
     else:
         for j in range(x.p):
             column, centre, total = x.flat[j * x.stride :], shift[j], 0.0
             for i in range(x.n):
-                square = w[i] * (column[i] - centre) ** 2
+                centred = column[i] - centre
+                square = w[i] * (centred * centred)
                 total += square if w[i] != 0 else 0.0
             out[j] = total
     return out

@@ -25,7 +25,7 @@ def _turn(place: int, by: int, key: int, length: int) -> int:
     return place - length if place >= length else place
 
 
-@kernel
+@kernel(reorder=False)
 def fill_labels(n_rows: int, n_blocks: int, key: int, start: int, out: np.ndarray) -> None:
     """Write the blocks of the rows from `start` on. `key` is below 2**62."""
     depth = n_rows // n_blocks

@@ -92,7 +92,7 @@ def product_and_reach(
     return product, out
 
 
-@kernel
+@kernel(reorder=False)
 def worst(
     x: Strided, centre: np.ndarray, down: np.ndarray, up: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +107,7 @@ def worst(
     return most, column
 
 
-@kernel
+@kernel(reorder=False)
 def outside(x: Strided, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row and the column of each value outside its column's bounds, in the order of memory."""
     n_lines, length = (x.n, x.p) if x.by_row else (x.p, x.n)

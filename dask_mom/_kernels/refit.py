@@ -1,5 +1,7 @@
 """A refining pass in one sweep of memory: a cached tile is judged, predicted and summed."""
 
+import math
+
 import numpy as np
 
 from dask_mom._kernels.compile import Strided, kernel
@@ -16,9 +18,9 @@ def _gradient(kind: int, power: float, y: float, eta: float) -> float:
         return eta - y
     eta = min(max(eta, -300.0), 300.0)
     if kind == LOGISTIC:
-        return 1.0 / (1.0 + np.exp(-eta)) - y
-    falling = y * np.exp((1.0 - power) * eta) if power > 1.0 else y
-    return np.exp((2.0 - power) * eta) - falling
+        return 1.0 / (1.0 + math.exp(-eta)) - y
+    falling = y * math.exp((1.0 - power) * eta) if power > 1.0 else y
+    return math.exp((2.0 - power) * eta) - falling
 
 
 @kernel

@@ -9,7 +9,7 @@ GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _HALF, _LOW = np.uint64(32), np.uint64(2**32 - 1)
 
 
-@kernel
+@kernel(reorder=False)
 def hash_rows(x: Strided, salts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per row a sum of its cells' hashes, which any order and precision of storage give alike;
     per column the count of values that are not finite. `salts` holds a random number per column."""

@@ -6,7 +6,7 @@ import numpy as np
 from dask_mom._kernels.compile import kernel
 
 
-@kernel
+@kernel(reorder=False)
 def spline_basis(knots: np.ndarray, degree: int, values: np.ndarray) -> np.ndarray:
     """A line for each B-spline, by the Cox-de Boor recurrence. Past the outer knots, which are
     repeated `degree` times more, each goes on along its tangent."""
