@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from dask_mom._io.arrow.tables import TableStorage
 from dask_mom._io.carry import Cargo, Carried, carried_names, key_types, partitions
 from dask_mom._io.columns import Kind, kind_of
 from dask_mom._io.csv.files import CsvStorage
@@ -71,8 +72,7 @@ class Delivered:
             if layout.named and X._storage.named:
                 self.files = _for_files(self._of_file, X, self._storages)
         elif layout.named and input_columns(X):
-            self._X = X.to_pandas() if hasattr(X, "to_pandas") else X
-            self.files = [self._of_frame(self._X)]
+            self.files = [self._of_frame(X)]
 
     def readable(self, *, mend: bool, carried: Carried | None = None) -> Any:
         """`X`; if told to `mend` it, with nulls for the lost columns. With `carried`, the chunks of
@@ -82,6 +82,11 @@ class Delivered:
             if not any(lost):
                 return X
             absent = _spelling(lost[0], input_columns(X))
+            if isinstance(X, pa.Table):
+                X = X.drop_columns(list(absent.values()))
+                for name in sorted(lost[0]):
+                    X = X.append_column(name, pa.nulls(len(X), _stand_in(self._kinds[name])))
+                return X
             kept = [label for label in X.columns if str(label) not in absent.values()]
             return X[kept].assign(**{n: self._gap(n) for n in sorted(lost[0])})
         if not any(lost) and carried is None:
@@ -100,7 +105,7 @@ class Delivered:
         table = self._X
         shown = _spelling([*table._names, *table._hidden], [*storage.names, *storage.hidden])
         own = _spelling(self._kinds, shown.values())
-        types = storage.types(list(own.values()), Request())
+        types = storage.types(list(own.values()), Request(list(own.values())))
         kinds = {name: kind_of(_plain(types[spelled])) for name, spelled in own.items()}
         # Text that is all digits is told from numbers only where a file states its types.
         typed = table._listing is not None and table._listing.format != "csv"
@@ -114,7 +119,11 @@ class Delivered:
 
         names = input_columns(frame)
         own = _spelling(self._kinds, names)
-        kinds = column_kinds(getattr(frame, "_meta", frame), own.values())
+        if isinstance(frame, pa.Table):
+            names = tuple(TableStorage(frame).names)
+            kinds = {name: kind_of(frame.schema.field(name).type) for name in own.values()}
+        else:
+            kinds = column_kinds(getattr(frame, "_meta", frame), own.values())
         return self._compare(None, names, own, {name: kinds[each] for name, each in own.items()})
 
     def _compare(

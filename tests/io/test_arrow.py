@@ -104,6 +104,14 @@ def test_a_dataset_is_read_lazily_with_its_partitions(wanted, tmp_path, format):
     assert fit(dataset.filter(ds.field("shop") != "a")).n_rows_ == 200
 
 
+def test_findings_are_those_of_the_same_frame(wanted, monkeypatch):
+    changed = FRAME.drop(columns="shop").astype({"x": str})
+    table, expected = pa.Table.from_pandas(changed), wanted.findings(changed)
+    monkeypatch.setattr(frames, "frame_chunk", None)
+    assert {"x", "shop"} <= set(expected["column"])
+    pd.testing.assert_frame_equal(wanted.findings(table), expected)
+
+
 def test_a_stored_index_is_no_feature():
     indexed = pa.Table.from_pandas(FRAME.set_index("id"))
     assert list(MOMRegressor().fit(indexed, "y").feature_names_in_) == FEATURES
