@@ -265,15 +265,17 @@ def _new_levels(files: Sequence[Counter[Label]]) -> np.ndarray:
 
 
 def _common(columns: dict[str, list[Counter[Label]]]) -> dict[str, tuple[Label, ...]]:
-    """The levels whose shares are followed. A flag needs one."""
+    """The levels whose shares are followed: those that most files have. A flag needs one."""
     common, room = {}, _MAX_SHARES
     for name, files in columns.items():
         if room > 0 and sum(map(bool, files)) >= (1 - TRIM) * len(files):
-            familiar = _familiar(files)
+            familiar, n_files = _familiar(files), Counter(label for f in files for label in f)
             levels = [label for label, _ in _totals(files).most_common() if label in familiar]
-            if len(levels) > 1:
-                two = {*levels} == {0, 1}
-                common[name] = (1,) if two else tuple(levels[: min(_COLUMN_SHARES, room)])
+            steady = (
+                [1] if {*levels} == {0, 1} else [n for n in levels if n_files[n] > len(files) / 2]
+            )
+            if len(levels) > 1 and steady:
+                common[name] = tuple(steady[: min(_COLUMN_SHARES, room)])
                 room -= len(common[name])
     return common
 

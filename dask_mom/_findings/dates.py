@@ -25,6 +25,7 @@ _IN_PATH = [
         rf"{_YEAR}(?:[-_]|/month=)(\d\d?)(?!\d)",
     )
 ]
+_TIME_NAME = re.compile(r"(?i:time|date|epoch|created|updated|(^|[_ ])(ts|at)$)|[a-z](At|Ts)$")
 _IN_TEXT = re.compile(r"(\d{4})[-/](\d\d)(?:[-/](\d\d)(?:[T ](\d\d)(?::(\d\d))?|$)|$)")
 
 
@@ -44,8 +45,21 @@ def date_in_text(text: object) -> float:
     return _seconds(*match.groups()) if match else np.nan
 
 
-def unpacked(values: np.ndarray) -> np.ndarray:
-    """Of numbers such as 20240131."""
+def date_in_numbers(name: str, values: np.ndarray) -> np.ndarray:
+    """Of numbers such as 20240131, and of Unix times in a column that is named as a time."""
+    seconds = _unpacked(values)
+    for unit in (1.0, 1e3, 1e6, 1e9) if is_named_time(name) else ():
+        seconds = np.where(
+            (values > 20 * YEAR * unit) & (values < 130 * YEAR * unit), values / unit, seconds
+        )
+    return seconds
+
+
+def is_named_time(name: str) -> bool:
+    return bool(_TIME_NAME.search(name))
+
+
+def _unpacked(values: np.ndarray) -> np.ndarray:
     values = np.where(abs(values - 2e7) < 1e6, values, 0.0)
     year, month, day = values // 10_000, values // 100 % 100, values % 100
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (day == np.rint(day))

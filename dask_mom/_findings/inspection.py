@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from dask_mom._findings.baseline import Baseline
 from dask_mom._findings.checks import REGISTRY
 from dask_mom._findings.checks.base import Case, History
 from dask_mom._findings.checks.rows import RowCount
-from dask_mom._findings.dates import date_in_path, date_text, duration_text
+from dask_mom._findings.dates import HOUR, date_in_path, date_text, duration_text
 from dask_mom._findings.finding import FAIL, WARN, Finding, Ignored
 from dask_mom._findings.flags import Flags
 from dask_mom._findings.observer import FileObserver, Files, whole_name
@@ -80,12 +81,29 @@ class Inspection:
         for case in cases:
             delivery = deliveries.get(case.file.source) or deliveries.get(whole)
             own = _checked(history, case, delivery.lost if delivery else set(), self._ignored)
-            found += own
+            found += (own := self._allowing_for_clocks(history, case, own))
             flags += [part.in_units(_units(own)) for part in case.file.flags]
         order = {name: i for i, name in enumerate(names)}
         found.sort(key=lambda f: -1 if f.check == "baseline" else order.get(f.source, 0))
         accepted = [finding for finding in found if finding in self._ignored]
         return Diagnosis([f for f in found if f not in self._ignored], accepted, flags)
+
+    def _allowing_for_clocks(
+        self, history: History, case: Case, found: list[Finding]
+    ) -> list[Finding]:
+        """Where summer time may have moved the hours, what suits the next or last one only warns."""
+        failed = any(finding.severity == FAIL for finding in found)
+        if not (failed and self._baseline.timeline.clocks_may_change(case.time)):
+            return found
+        for step in (-HOUR, HOUR):
+            other = _checked(history, replace(case, time=case.time + step), set(), self._ignored)
+            if all(finding.severity != FAIL for finding in other):
+                note = " That would be usual if the clocks have changed."
+                return [
+                    f._replace(severity=WARN, message=f.message + note) if f.severity == FAIL else f
+                    for f in found
+                ]
+        return found
 
     def _case(self, file: FileStatistics, n_files: int) -> Case:
         baseline, timeline = self._baseline, self._baseline.timeline
@@ -192,5 +210,7 @@ def _checked(history: History, case: Case, lost: set[str], ignored: Ignored) -> 
             if (finding.severity == FAIL and not is_accepted) or finding.check == "stuck":
                 failed.add((finding.column, finding.check))
                 is_short |= finding.check == "rows" and finding.observed < finding.usual
+            if (finding.column, "period") in failed and np.isnan(case.path_date):
+                case = replace(case, time=np.nan)  # its own date says nothing of what to expect
             found.append(finding)
     return found

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dask_mom._findings.dates import date_in_path
+from dask_mom._findings.dates import date_in_path, is_named_time
 from dask_mom._findings.duplicates import MIN_DISTINCT, Repeats, hash_chunk, repeats_in
 from dask_mom._findings.flags import Flags, join, largest
 from dask_mom._findings.receipts import Receipt
@@ -199,8 +199,9 @@ class FileObserver:
                     values[j] = np.nan
             elif column is not None and columns.mode_share[j] >= 1 / MAX_CODES:
                 levels[name] = count_codes(column)
-            if column is not None and (is_time or is_text or abs(columns.centre[j] - 2e7) < 1e6):
-                dates[name] = describe_dates(column, is_time)
+            is_packed = is_named_time(name) or abs(columns.centre[j] - 2e7) < 1e6
+            if column is not None and (is_time or is_text or is_packed):
+                dates[name] = describe_dates(name, column, is_time)
         if self.familiar is not None:  # a run may have any number of files
             levels = {name: largest(counts) for name, counts in levels.items()}
         duplicates = file.duplicates

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dask_mom._findings.dates import LONGEST_DURATION, unpacked
+from dask_mom._findings.dates import LONGEST_DURATION, date_in_numbers
 from dask_mom._findings.forecast import sure_slope
 from dask_mom._findings.statistics import MAX_NUMERIC, ColumnStatistics
 from dask_mom._schema.chunk import Label, Matrix, is_dense
@@ -112,7 +112,7 @@ def _of_numbers(
     if is_time:
         return DATE if np.median(np.abs(values)) > LONGEST_DURATION else None
     whole = np.mean(values == np.rint(values)) > _MOSTLY
-    if whole and np.mean(~np.isnan(unpacked(values))) > _MOSTLY:
+    if np.mean(~np.isnan(date_in_numbers(name, values))) > _MOSTLY:
         return DATE
     if whole and _is_calendar_field(name, values):
         return CALENDAR

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._findings.dates import date_in_text, unpacked
+from dask_mom._findings.dates import date_in_numbers, date_in_text
 from dask_mom._findings.flags import Flags
 from dask_mom._schema.chunk import Coded, Label, Swallowed
 
@@ -105,7 +105,9 @@ def count_codes(values: np.ndarray) -> Counter[Label]:
     return Counter(dict(zip(map(int, codes), counts.tolist(), strict=True)))
 
 
-def describe_dates(column: np.ndarray | Coded, is_time: bool) -> tuple[float, float] | None:
+def describe_dates(
+    name: str, column: np.ndarray | Coded, is_time: bool
+) -> tuple[float, float] | None:
     """The median and the interdecile range in seconds; None unless most values are dates."""
     if isinstance(column, Coded):
         if np.isnan([date_in_text(label) for label in column.labels[:MIN_VALUES]]).all():
@@ -113,7 +115,7 @@ def describe_dates(column: np.ndarray | Coded, is_time: bool) -> tuple[float, fl
         seconds = np.array([*map(date_in_text, column.labels)])[column.codes[column.codes >= 0]]
     else:
         seconds = column[np.isfinite(column)].astype(np.float64)
-        seconds = seconds if is_time else unpacked(seconds)
+        seconds = seconds if is_time else date_in_numbers(name, seconds)
     known = np.sort(seconds[~np.isnan(seconds)])
     if len(known) <= len(seconds) / 2:
         return None

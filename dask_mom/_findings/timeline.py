@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._findings.dates import DAY, HOUR
+from dask_mom._findings.dates import DAY, HOUR, YEAR
 from dask_mom._findings.quantiles import MIN_FILES, TRIM, median, n_known, quantiles
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -21,6 +21,8 @@ _BETWEEN = 2.0
 _ONE_HOUR = 0.7
 #: A pause this many times the longer of the usual ones cuts a few files off as misdated.
 _PAUSE = 7.0
+#: The days of the year, give or take one, on which some country's clocks change.
+_CHANGEOVERS = ((64, 98), (243, 312))
 
 
 class Season(NamedTuple):
@@ -116,6 +118,13 @@ class Timeline:
     def groups(self, season: Season, times: np.ndarray) -> np.ndarray:
         known = abs(times) < 1e12
         return np.where(known, season.group(np.where(known, times + self._shift, 0.0)), -1)
+
+    def clocks_may_change(self, time: float) -> bool:
+        """Whether summer time may begin or end between the first file and `time`, for hourly files."""
+        if not (self.seasons and self.period < DAY / 2 and self.first < time < 1e12):
+            return False
+        days = (np.arange(self.first, min(time, self.first + YEAR), DAY) % YEAR) / DAY
+        return any(((days >= first) & (days <= last)).any() for first, last in _CHANGEOVERS)
 
     @cached_property
     def _shift(self) -> float:

@@ -66,8 +66,9 @@ class _OfMeasures(Check):
             error = shift / abs(centre.expected)
             spread_error = max(*spread.errors, _SPREAD_ERROR / root)
             if not error <= spread_error:  # the column lies about 0
+                agrees = self.baseline.ordinary[0, j] <= 0 or abs(log / log_spread - 1) < 0.5
                 log, error = log_spread, spread_error
-                agrees = abs(columns.centre[j] / np.exp(log) - centre.expected) <= 4 * shift
+                agrees &= abs(columns.centre[j] / np.exp(log) - centre.expected) <= 4 * shift
             elif np.isnan(spread.expected):  # one value a file
                 agrees = columns.spread[j] == 0 and abs(log) > np.log(_FACTOR)
             else:
