@@ -16,6 +16,7 @@ from dask_mom._findings.units import round_factor
 
 K = TypeVar("K")
 KEPT = 64  # entries in each of a record's counters
+_CODES = 8  # values of one column and sign that are followed
 _NAMED = 4  # causes of one kind that a sentence names
 _MIN_REPEATS, _MIN_MULTIPLES = 3, 12
 #: A code is this share of the column's blamed cells that have its sign and an eighth of its size.
@@ -62,7 +63,7 @@ class Flags:
             self.n_outliers + other.n_outliers,
             self.n_unseen + other.n_unseen,
             blamed,
-            largest(self.values + other.values),
+            possible_codes(self.values + other.values),
             largest(self.sizes + other.sizes, KEPT * 16),
             cells,
             largest(self.new_levels + other.new_levels),
@@ -167,6 +168,17 @@ def total(parts: Sequence[Flags]) -> Flags:
 
 def largest(counts: Counter[K], limit: int = KEPT) -> Counter[K]:
     return Counter(dict(counts.most_common(limit)))
+
+
+def possible_codes(values: Counter[tuple[str, float]]) -> Counter[tuple[str, float]]:
+    """The commonest of each column and sign, so that one fault does not crowd out another."""
+    kept: Counter[tuple[str, float]] = Counter()
+    taken: Counter[tuple[str, bool]] = Counter()
+    for (name, value), count in values.most_common():
+        taken[name, value > 0] += 1
+        if taken[name, value > 0] <= _CODES:
+            kept[name, value] = count
+    return largest(kept, KEPT * _CODES)
 
 
 def _common_factor(values: np.ndarray, expected: np.ndarray) -> float:

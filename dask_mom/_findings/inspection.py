@@ -19,11 +19,13 @@ from dask_mom._findings.observer import FileObserver, Files, whole_name
 from dask_mom._findings.quantiles import MIN_FILES, TRIM, median
 from dask_mom._findings.receipts import own_receipt, receipt_row, tail
 from dask_mom._findings.statistics import MAX_NUMERIC, FileStatistics
+from dask_mom._findings.units import GROSS
 from dask_mom._io.deliveries import Delivery
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.schema import Schema
 
+ALL_FILES = "all files"  # the source of a finding about the model
 _HOLDS = {"number": "numbers", "time": "times", "text": "text", "other": "nested values"}
 _REMEDIES = {
     "missing_column": "Ask whether the column was dropped or renamed at the source.",
@@ -36,6 +38,7 @@ class Diagnosis(NamedTuple):
     findings: list[Finding]  # in the order of the files, after any that concerns them all
     accepted: list[Finding]  # those that the user has asked to ignore
     flags: list[Flags]  # of each file or chunk that has rows
+    n_deliveries: int  # the files that were checked, with rows or without
 
 
 class Inspection:
@@ -68,7 +71,7 @@ class Inspection:
         deliveries = {each.source or whole: each for each in self._deliveries}
         names = self._source.file_names or (whole,)
         cases = [self._case(file, len(files)) for file in files]
-        found = list(self._about_baseline(names[0] if len(names) == 1 else "all files", cases))
+        found = list(self._about_baseline(names[0] if len(names) == 1 else ALL_FILES, cases))
         with_rows = {file.source for file in files}
         for name in names:
             if name not in with_rows and (self._source.file_names or not files):
@@ -86,12 +89,17 @@ class Inspection:
         order = {name: i for i, name in enumerate(names)}
         found.sort(key=lambda f: -1 if f.check == "baseline" else order.get(f.source, 0))
         accepted = [finding for finding in found if finding in self._ignored]
-        return Diagnosis([f for f in found if f not in self._ignored], accepted, flags)
+        return Diagnosis(
+            [f for f in found if f not in self._ignored],
+            accepted,
+            flags,
+            max(len(names), len(files)),
+        )
 
     def _allowing_for_clocks(
         self, history: History, case: Case, found: list[Finding]
     ) -> list[Finding]:
-        """Where summer time may have moved the hours, what suits the next or last one only warns."""
+        """Where summer time may have moved the hours, what suits a neighbouring one only warns."""
         failed = any(finding.severity == FAIL for finding in found)
         if not (failed and self._baseline.timeline.clocks_may_change(case.time)):
             return found
@@ -203,8 +211,8 @@ def _checked(history: History, case: Case, lost: set[str], ignored: Ignored) -> 
             causes = {(c, name) for c in (finding.column, None) for name in check.yields_to}
             if finding.column in lost or causes & failed:
                 continue
-            if is_short and check.follows_rows and np.isnan(finding.factor):
-                finding = finding._replace(severity=WARN, remedy="", follows=True)
+            if is_short and check.follows_rows and not abs(np.log(finding.factor)) >= GROSS:
+                finding = finding._replace(severity=WARN, factor=np.nan, follows=True)
             # A row count that is accepted holds no file, and so must excuse nothing else.
             is_accepted = finding.check == "rows" and finding in ignored
             if (finding.severity == FAIL and not is_accepted) or finding.check == "stuck":

@@ -120,7 +120,7 @@ class Timeline:
         return np.where(known, season.group(np.where(known, times + self._shift, 0.0)), -1)
 
     def clocks_may_change(self, time: float) -> bool:
-        """Whether summer time may begin or end between the first file and `time`, for hourly files."""
+        """For hourly files, whether summer time may begin or end between the first and `time`."""
         if not (self.seasons and self.period < DAY / 2 and self.first < time < 1e12):
             return False
         days = (np.arange(self.first, min(time, self.first + YEAR), DAY) % YEAR) / DAY

@@ -5,6 +5,8 @@ import numpy as np
 #: Between metric prefixes, and between units of time.
 _COMMON = np.r_[10.0 ** np.arange(1, 13), 60, 3600, 24, 1440, 86400]
 _ERRORS = 2.5
+#: The logarithm of a factor that neither a season nor the loss of some rows explains.
+GROSS = np.log(10.0)
 
 
 def round_factor(log: float, error: float) -> float:

@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from dask_mom._inference.summary import printable
+from dask_mom._findings.wording import distinct
 from dask_mom._screening.cloud import Cloud
 from dask_mom._screening.judge import REASONS
 
@@ -90,17 +90,13 @@ def progress(history: Sequence[Mapping[str, Any]]) -> dict[str, tuple[list[int],
 
 def label_rows(ax: Axes, labels: Iterable[object]) -> None:
     """Name the positions 0, 1, ... from the top down, with text that is never read as markup."""
-    texts = [shortened(label, _LABEL_LENGTH) for label in labels]
+    whole = list(map(str, labels))
+    short = distinct(whole, _LABEL_LENGTH)
+    texts = [short[label] for label in whole]
     ax.set_yticks(range(len(texts)), texts, parse_math=False, usetex=False)
     ax.set_ylim(max(len(texts), 1) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     tidy(ax, "x")
-
-
-def shortened(text: object, length: int) -> str:
-    """Cut in the middle, as paths differ at their ends."""
-    text = printable(text)
-    return text if len(text) <= length else f"{text[: length // 3]}…{text[-2 * length // 3 + 1 :]}"
 
 
 def tidy(ax: Axes, grid: Any) -> None:

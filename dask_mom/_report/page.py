@@ -15,13 +15,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dask_mom import __version__
-from dask_mom._findings.wording import number, percent
+from dask_mom._findings.inspection import ALL_FILES
+from dask_mom._findings.wording import distinct, number, percent
 from dask_mom._report import advice, charts, strip
+from dask_mom._report.coefficients import coefficients
+from dask_mom._report.names import Isolator, file_names
 from dask_mom._screening.digest import Digest
-from dask_mom._screening.judge import REASONS, TARGET
+from dask_mom._screening.judge import REASONS, TARGET, column_names
 
-_COEFFICIENTS = 30
-_TEXT_LENGTH = 400
+_NAME_LENGTH = 60
 _MEANINGS = {
     "ok": "Nothing unusual.",
     "good_leverage": "Unusual features, but nothing says that they are wrong.",
@@ -48,11 +50,18 @@ def render_page(
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    columns = column_names(model._schema.raw)
+    short, text = distinct([*columns, *digest.total.blamed], _NAME_LENGTH), Isolator(columns)
+    sources = [file.source for file in digest.files]
+    sources += [finding.source for finding in (*digest.findings, *digest.accepted)]
+    paths = file_names(source for source in sources if source != ALL_FILES)
     environment.filters |= {
         "percent": percent,
         "count": "{:,.15g}".format,
         "number": _number,
-        "text": lambda text, length=_TEXT_LENGTH: charts.shortened(text, length),
+        "text": text,
+        "column": lambda name: text(short.get(name, name)),
+        "file": lambda source: text(paths.get(source, source)),
     }
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
@@ -64,6 +73,8 @@ def render_page(
         rate=None if max_outlier_rate is None else advice.rate_line(digest, max_outlier_rate),
         trouble=advice.trouble(digest),
         findings=advice.shown_findings(digest),
+        held=set(advice.held_files(digest)),
+        following=[finding for finding in digest.findings if finding.follows],
         examples=advice.example_rows(digest),
         plot=strip,
         baseline=model._baseline,
@@ -89,24 +100,19 @@ def _model(model: Any) -> dict[str, Any]:
     facts = {"kind": type(model).__name__, "n_rows": model.n_rows_, "summary": None}
     if not hasattr(model, "summary"):
         return facts
-    summary, history = model.summary(), model.history_
-    table = summary.table
-    # The clearest effects are those furthest from 0 in standard errors, or else the largest.
-    sizes = (table["coef"] / table["std_err"].fillna(1.0)).abs().fillna(0.0).to_numpy()
-    shown = table.iloc[np.sort(np.argsort(-sizes, kind="stable")[:_COEFFICIENTS])]
+    history = model.history_
     drawn = sum(len(steps) for steps, _ in charts.progress(history).values())
-    return facts | {
-        "summary": summary,
-        "n_coefficients": len(table),
-        "coefficients": [
-            {"term": ": ".join(map(str, key)) if isinstance(key, tuple) else key, **row}
-            for key, row in shown.to_dict("index").items()
-        ],
-        "has_errors": bool(table["std_err"].notna().any()),
-        "converged": model.converged_,
-        "n_passes": model.n_passes_,
-        "history": _picture(lambda ax: charts.draw_history(ax, history), 2.0) if drawn else None,
-    }
+    return (
+        facts
+        | coefficients(model)
+        | {
+            "converged": model.converged_,
+            "n_passes": model.n_passes_,
+            "history": _picture(lambda ax: charts.draw_history(ax, history), 2.0)
+            if drawn
+            else None,
+        }
+    )
 
 
 def _picture(draw: Callable[[Axes], None], height: float) -> str:

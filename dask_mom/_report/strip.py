@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_mom._findings.dates import duration_text
 from dask_mom._findings.finding import Finding
+from dask_mom._findings.quantiles import TRIM, quantiles
 from dask_mom._findings.wording import number, percent
 
 WIDTH, HEIGHT = 320, 104
-#: The history's panel, and the place of this file beside it.
-LEFT, RIGHT, TOP, BOTTOM, NOW = 50, 268, 8, 84, 294
-_SHARES = ("duplicates", "nulls", "stuck", "new_levels")
-_SIZES = ("rows", "spread")
+#: The history's panel ends at RIGHT. This file stands beside it, on the range that it is allowed.
+RIGHT, TOP, BOTTOM, NOW = 262, 8, 84, 294
 _LABEL_GAP = 13
+_CHARACTER = 8.2  # the width of a bold digit in the widest common font
 
 
 class Strip(NamedTuple):
+    left: float  # where the labels end
     points: list[tuple[float, float]]
     now: float  # the height of this file's value
     usual: float
@@ -27,34 +29,33 @@ class Strip(NamedTuple):
 
 def strip(finding: Finding) -> Strip | None:
     """None for a finding that has no history."""
-    if finding.history is None or finding.limits is None:
+    if finding.history is None or finding.limits is None or np.isnan(finding.limits.usual):
         return None
     history, (usual, low, high) = finding.history, finding.limits[:3]
     known = np.flatnonzero(np.isfinite(history))
     values = np.r_[history[known], finding.observed, usual]
-    logarithmic = finding.check in _SIZES and values.min() > 0
+    logarithmic = finding.unit == "size" and values.min() > 0
 
     def scaled(x: np.ndarray | float) -> np.ndarray:
-        return (
-            np.log(np.maximum(x, 1e-300)) if logarithmic else np.asarray(x) / 2
-        )  # cannot overflow
+        """Halved, so that no difference overflows."""
+        return np.log(np.maximum(x, 1e-300)) if logarithmic else np.asarray(x) / 2
 
     # A bad file in the history must not flatten the plot, so it is drawn at the edge.
-    shown = np.r_[finding.observed, usual, np.clip(values, low, high)]
+    lower, upper = quantiles(history[known], [TRIM, 1 - TRIM])
+    shown = np.r_[finding.observed, usual, np.clip(values, min(low, lower), max(high, upper))]
     least, span = scaled(shown).min(), np.ptp(scaled(shown)) or 1.0
 
     def height(x: float) -> float:
         share = np.clip((scaled(x) - least) / span, -0.06, 1.06)
         return round(float(BOTTOM - 5 - share * (BOTTOM - TOP - 10)), 1)
 
-    def text(x: float) -> str:
-        return percent(x) if finding.check in _SHARES else _short(x)
-
-    places = LEFT + (RIGHT - LEFT) * (known + 0.5) / len(history)
-    labels = [(height(finding.observed), text(finding.observed))]
+    labels = [(height(finding.observed), _label(finding.observed, finding.unit))]
     if abs(height(usual) - labels[0][0]) >= _LABEL_GAP:
-        labels.append((height(usual), text(usual)))
+        labels.append((height(usual), _label(usual, finding.unit)))
+    left = round(_CHARACTER * max(len(text) for _, text in labels) + 4, 1)
+    places = left + 6 + (RIGHT - left - 6) * (known + 0.5) / len(history)
     return Strip(
+        left,
         [(round(float(x), 1), height(y)) for x, y in zip(places, history[known], strict=True)],
         height(finding.observed),
         height(usual),
@@ -63,5 +64,10 @@ def strip(finding: Finding) -> Strip | None:
     )
 
 
-def _short(value: float) -> str:
-    return number(value, 3) if abs(value) < 1e5 else f"{value:.2g}"
+def _label(value: float, unit: str) -> str:
+    if unit == "share":
+        return percent(value)
+    if unit == "seconds":
+        return "−" * bool(value <= -30) + duration_text(value)
+    text = number(value, 3) if abs(value) < 1e7 else f"{value:.3g}"
+    return "−" + text[1:] if text.startswith("-") else text

@@ -58,6 +58,7 @@ class Digest:
     files: tuple[Flags, ...] = ()  # in table order
     findings: tuple[Finding, ...] = ()
     accepted: tuple[Finding, ...] = ()  # by the user, with `ignore`
+    n_deliveries: int = 0  # unlike `files`, with the empty ones, and without the chunks of a table
 
     @classmethod
     def of_nothing(cls, threshold: float) -> Digest:
@@ -83,8 +84,13 @@ class Digest:
         return Digest(self.threshold, reasons, cloud, _examples(self.rows + other.rows))
 
     def diagnosed(self, diagnosis: Diagnosis) -> Digest:
-        findings, accepted, flags = diagnosis
-        return replace(self, files=tuple(flags), findings=tuple(findings), accepted=tuple(accepted))
+        return replace(
+            self,
+            files=tuple(diagnosis.flags),
+            findings=tuple(diagnosis.findings),
+            accepted=tuple(diagnosis.accepted),
+            n_deliveries=diagnosis.n_deliveries,
+        )
 
     @cached_property
     def total(self) -> Flags:

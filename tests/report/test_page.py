@@ -72,7 +72,7 @@ def test_the_page_leads_with_the_verdict_and_keeps_text_as_text(spoiled):
     page = Page(render_page(model, digest, name=MARKUP, max_outlier_rate=0.01))
     parts = ["Hold this delivery", "100 of 3,000 rows", "Failed", f"-9999 repeats in {MARKUP}"]
     parts += ["What to do", "Findings", "Example rows", f"{MARKUP} is -9999", "Flags by file"]
-    parts += ["Residual against leverage", "Coefficients", "Convergence"]
+    parts += ["Coefficients", "Residual against leverage", "Convergence"]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
     assert "script" not in page.tags

@@ -79,3 +79,9 @@ def test_two_columns_that_changed_places_are_both_named(model):
     frame.loc[::25, ["km", "load"]] = frame.loc[::25, ["load", "km"]].to_numpy()
     (problem,) = model.screen_summary(frame)["problem"]
     assert problem == "4% flagged; km and load seem swapped in 80 rows"
+
+
+def test_a_few_codes_show_beside_a_column_that_is_wrong_in_every_row(model):
+    frame = trips(20_000, seed=10).eval("minutes = minutes * 60")
+    frame.loc[:4, "km"] = -9999
+    assert "-9999 repeats in km (5 rows)" in model.screen_summary(frame)["problem"][0]

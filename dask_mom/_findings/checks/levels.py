@@ -37,7 +37,7 @@ class NewLevels(Check):
                 shown = [n for n in shown if is_new and n not in self.history.seen[name]]
             if not shown:
                 continue
-            named = ", ".join(map(wording.label, shown[: self.NAMED]))
+            named = ", ".join(self._named(name, shown[: self.NAMED]))
             message = (
                 f"{name} has levels that the history seldom or never had, such as {named}, in "
                 f"{percent(observed)} of the rows; usually in {percent(limits.usual)}."
@@ -46,6 +46,13 @@ class NewLevels(Check):
             turns = limits.usual > self.FLOOR and drifts(self.statistics[name])
             fails = beyond and self.history.is_established and not turns
             yield self.finding(case, name, observed, limits, message, fails)
+
+    def _named(self, name: str, labels: list[Label]) -> Iterator[str]:
+        """A level that looks like a familiar one is said to differ from it."""
+        familiar = {wording.appearance(str(each)) for each in self.baseline.familiar[name]}
+        for text, short in wording.distinct(labels, wording.LABEL_LENGTH).items():
+            is_twin = wording.appearance(text) in familiar and short == wording.readable(text)
+            yield f"'{short}'{wording.invisibles(text) * is_twin}"
 
 
 class Shares(Check):

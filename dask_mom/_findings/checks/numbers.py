@@ -9,11 +9,12 @@ import numpy as np
 
 from dask_mom._findings import wording
 from dask_mom._findings.checks.base import Case, Check, by_column
-from dask_mom._findings.finding import Finding
+from dask_mom._findings.finding import FAIL, Finding
+from dask_mom._findings.flags import total
 from dask_mom._findings.limits import Limits
 from dask_mom._findings.quantiles import MIN_FILES, TRIM, n_known, quantiles
 from dask_mom._findings.roles import GROWING, UNSCORED
-from dask_mom._findings.units import round_factor
+from dask_mom._findings.units import GROSS, round_factor
 from dask_mom._findings.wording import number
 
 #: The least shift, of the range of ordinary values: about one deviation, for normal ones.
@@ -43,6 +44,10 @@ class _OfMeasures(Check):
     def _with_factor(self, finding: Finding, case: Case) -> Finding:
         assert finding.column is not None
         if np.isnan(factor := self._factor(finding.column, case)):
+            return finding
+        # A small factor may be the day's own character, unless it makes the rows wrong.
+        is_blamed = total(case.file.flags).blamed[finding.column] > TRIM * case.file.n_rows
+        if not (finding.severity == FAIL or is_blamed or abs(np.log(factor)) >= GROSS):
             return finding
         message = f"{wording.multiple([finding.column], factor)}. {finding.message}"
         return finding._replace(
