@@ -48,6 +48,10 @@ def without_views(dtype: pa.DataType) -> pa.DataType:
     """The nearest type that all of Arrow's functions, and pandas, can work on."""
     if types.is_dictionary(dtype):
         return pa.dictionary(dtype.index_type, without_views(dtype.value_type), dtype.ordered)
+    if types.is_struct(dtype):
+        return pa.struct(field.with_type(without_views(field.type)) for field in dtype)
+    if types.is_large_list(dtype):  # as Polars gives its lists
+        return pa.large_list(dtype.value_field.with_type(without_views(dtype.value_type)))
     if types.is_string_view(dtype):
         return pa.large_string()
     return pa.large_binary() if types.is_binary_view(dtype) else dtype

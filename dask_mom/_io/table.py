@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     import dask.dataframe as dd
 
 _ABSENT_CHUNKS = ("auto", "warn", "raise", "fill")
+_WITHOUT_ARROW_DTYPE = (
+    pa.types.is_floating,
+    pa.types.is_timestamp,
+    pa.types.is_duration,
+    pa.types.is_interval,  # pandas cannot print that Arrow type
+)
 
 
 def read_table(
@@ -294,7 +300,7 @@ def _to_pandas(column: Column, dtype: pa.DataType) -> Any:
         own = pd.BooleanDtype()
     elif pa.types.is_string(dtype) or pa.types.is_large_string(dtype):
         own = pd.StringDtype("pyarrow")
-    elif pa.types.is_floating(dtype) or pa.types.is_timestamp(dtype) or pa.types.is_duration(dtype):
+    elif any(is_kind(dtype) for is_kind in _WITHOUT_ARROW_DTYPE):
         own = None
     else:
         own = pd.ArrowDtype(dtype)

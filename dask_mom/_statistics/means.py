@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.lib.array_utils import normalize_axis_index
 
+from dask_mom._io.arrow.streams import is_arrow
+from dask_mom._io.open import as_table
+from dask_mom._io.sides import is_a
 from dask_mom._statistics.estimate import median_of_moments
 from dask_mom._statistics.survey import check_options, draw_seed, open_numbers
 
@@ -50,8 +54,10 @@ def median_of_means(
         array of the shape of `x` without `axis`.
     """
     check_options(n_blocks, missing)
-    if isinstance(x, list | tuple):
+    if isinstance(x, list | tuple | pa.Array | pa.ChunkedArray) or is_a(x, "polars", "Series"):
         x = np.asarray(x)
+    elif is_arrow(x):
+        x = as_table(x)
     seed = draw_seed(random_state)
     if hasattr(x, "columns"):
         return _of_frame(x, axis, n_blocks, missing, seed)
@@ -68,8 +74,10 @@ def _of_frame(x: Any, axis: int | None, n_blocks: int | str, missing: str, seed:
             raise ValueError(f"axis={axis} is not available for a {type(x).__name__}; use axis=0")
         labels, x = x.index, x.T.set_axis(range(len(x)), axis="columns")
     else:
-        labels = x.columns
-    return pd.Series(median_of_moments(open_numbers(x), "mean", n_blocks, missing, seed), labels)
+        labels = None if isinstance(x, pa.Table) else x.columns
+    source = open_numbers(x)
+    means = median_of_moments(source, "mean", n_blocks, missing, seed)
+    return pd.Series(means, list(source.layout.features) if labels is None else labels)
 
 
 def _as_columns(x: Any, axis: int | None) -> tuple[Any, tuple[int, ...]]:

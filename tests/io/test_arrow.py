@@ -9,7 +9,7 @@ import pyarrow.dataset as ds
 import pytest
 from dask import config
 
-from dask_mom import DataError, MOMRegressor
+from dask_mom import DataError, MOMRegressor, median_of_means
 from dask_mom._io import frames
 from dask_mom._io.arrow import streams
 from tests.io.tables import line
@@ -110,6 +110,23 @@ def test_findings_are_those_of_the_same_frame(wanted, monkeypatch):
     monkeypatch.setattr(frames, "frame_chunk", None)
     assert {"x", "shop"} <= set(expected["column"])
     pd.testing.assert_frame_equal(wanted.findings(table), expected)
+
+
+def test_nested_text_from_polars_can_be_shown(wanted):
+    frame = pl.from_arrow(TABLE).with_columns(tags=pl.concat_list("shop"), s=pl.struct("shop"))
+    found = wanted.screen(frame, with_input=True).iloc[[2, 0]]
+    assert (found["tags"].iloc[0], found["s"].iloc[1]) == (["c"], {"shop": "a"})
+
+
+def test_a_duckdb_interval_can_be_shown(wanted):
+    found = wanted.screen(relation().select("*, to_hours(2) as wait"), with_input=True)
+    assert "DateOffset" in repr(found["wait"].to_frame())
+
+
+def test_means_of_arrow_data():
+    expected = median_of_means(FRAME[["x", "y"]])
+    pd.testing.assert_series_equal(median_of_means(TABLE.select(["x", "y"]).to_reader()), expected)
+    assert median_of_means(pl.from_arrow(TABLE)["x"]) == median_of_means(FRAME["x"])
 
 
 def test_a_stored_index_is_no_feature():

@@ -63,6 +63,11 @@ def test_long_ids_in_csv(model, tmp_path, ids):
         assert list(map(str, found)) == list(map(str, ids))
 
 
+def test_long_ids_with_a_point(model, tmp_path):
+    line(2).assign(id=[f"{each}.0" for each in LONG]).to_csv(tmp_path / "t.csv", index=False)
+    assert [len(set(ids)) for ids in as_read(model, read_table(tmp_path / "t.csv"))] == [2] * 3
+
+
 def test_long_ids_that_begin_late_are_not_merged_in_silence(tmp_path):
     for number, ids in enumerate([[1, 2], LONG]):
         line(2).assign(id=ids).to_csv(tmp_path / f"{number}.csv", index=False)

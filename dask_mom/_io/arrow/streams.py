@@ -43,7 +43,7 @@ def as_arrow_table(X: Any) -> pa.Table:
     if isinstance(X, pa.Table):
         return X
     if isinstance(X, pa.RecordBatch) or is_a(X, "polars", "DataFrame"):
-        return pa.table(X)  # without a copy
+        return _reader(X).read_all()  # already in memory
     if not isinstance(X, pa.RecordBatchReader):
         return _drain(_reader(X))
     if X not in _drained:
@@ -64,7 +64,8 @@ def _reader(X: Any) -> pa.RecordBatchReader:
         return pa.RecordBatchReader.from_stream(stream)
     except pa.ArrowInvalid as error:
         raise DataError(
-            f"Expected a 2D input for X, but this {type(X).__name__} gives no table: {error}"
+            f"Expected a 2D input for X, whose columns have Arrow's types. Reshape this "
+            f"{type(X).__name__}, or cast its columns: {error}"
         ) from None
 
 

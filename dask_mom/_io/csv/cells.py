@@ -27,7 +27,9 @@ _LIKE_DATE = (
     r"|\pL{3,9}\.? \d{1,2},? \d{4})(\b|T)"
 )
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-_LONG_INTEGER = r"^\s*-?\d{16,}\s*$"  # floats hold 15 digits
+_ZERO_FRACTION = r"\.0*$"
+# Floats hold 15 digits for certain. With a point, 16 digits may be a float that was printed.
+_LONG_INTEGER = r"^\s*-?(\d{16,}|\d{17,}\.0*)\s*$"
 
 
 @dataclass(frozen=True)
@@ -104,16 +106,16 @@ def infer(cells: pa.Array, options: CsvOptions) -> pa.DataType:
     return pa.float64() if _share(distinct, _LIKE_NUMBER) >= 0.5 else pa.string()
 
 
-def long_integers(cells: pa.Array) -> pa.DataType | None:
+def long_integers(cells: pa.Array, options: CsvOptions) -> pa.DataType | None:
     """For tidy cells that floats would merge, a type that keeps their digits; else None.
 
     One long value among short ones is no ID, but a code such as 9999999999999999.
     """
     distinct = pc.unique(cells).drop_null()
     n_long = pc.match_substring_regex(distinct, _LONG_INTEGER).true_count
-    if not n_long or n_long < min(2, len(distinct)) or _share(distinct, r"^-?\d+$") < 1:
+    if not n_long or n_long < min(2, len(distinct)) or _share(distinct, r"^-?\d+(\.0*)?$") < 1:
         return None
-    plain = _share(distinct, r"^-?0\d") == 0 and _parses(distinct, pa.int64(), CsvOptions())
+    plain = _share(distinct, r"^-?0\d") == 0 and _parses(distinct, pa.int64(), options)
     return pa.int64() if plain else pa.string()
 
 
@@ -132,6 +134,8 @@ def _parses(cells: pa.Array, dtype: pa.DataType, options: CsvOptions) -> bool:
 def _parse(cells: pa.Array, dtype: pa.DataType, options: CsvOptions) -> pa.Array:
     if dtype == TIME:
         return parse_times(cells, options.date_format)
+    if dtype == pa.int64() and options.decimal == ".":
+        cells = pc.replace_substring_regex(cells, _ZERO_FRACTION, "")
     if dtype == pa.float64():
         if options.thousands is not None:
             group = (

@@ -104,7 +104,7 @@ def _for_role(name: str, cells: pa.Array, options: CsvOptions, request: Request)
     if name == request.target and request.classes:
         return dtype
     if dtype != TIME and (name == request.id_column or name not in request.modelled):
-        exact = long_integers(values)
+        exact = long_integers(values, options)
         if exact == pa.int64() or (exact and name not in request.modelled):
             return exact
     numeric = name in request.reserved or (request.like is not None and name in request.modelled)
