@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from dask_mom._engine.blas import single_threaded_blas
@@ -92,13 +93,15 @@ class FirstRead:
     def _read(self, part: int, reader: Reader, tree: Tree) -> tuple[Held, Any]:
         kept: list[Chunk | CachedChunk] | None = []
         result, filtered, resident = None, False, 0
-        for piece, chunk in enumerate(reader()):
+        pieces = count()  # `enumerate` would hold on to each chunk while the next one is read
+        for chunk in reader():
             if self.cache.closed:
                 raise CancelledError
             earlier = [each for each in (*tree.nodes.values(), result) if each is not None]
-            rows, value = self.visit(chunk, (part, piece), earlier)
+            rows, value = self.visit(chunk, (part, next(pieces)), earlier)
             result = tree.join(result, value)
             filtered |= rows is not chunk
+            del chunk
             if kept is None or not rows:
                 continue
             if resident + rows.nbytes <= self.quota:

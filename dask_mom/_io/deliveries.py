@@ -105,14 +105,28 @@ class Delivered:
         table = self._X
         shown = _spelling([*table._names, *table._hidden], [*storage.names, *storage.hidden])
         own = _spelling(self._kinds, shown.values())
-        types = storage.types(list(own.values()), Request(list(own.values())))
-        kinds = {name: kind_of(_plain(types[spelled])) for name, spelled in own.items()}
+        kinds = self._file_kinds(storage, own)
         # Text that is all digits is told from numbers only where a file states its types.
         typed = table._listing is not None and table._listing.format != "csv"
         folders = {name for keys in table._listing.keys for name in keys} if typed else set(own)
         kinds = {n: k for n, k in kinds.items() if self._kinds[n] != "text" or n not in folders}
         names = [shown[name] for name in table._names if name in shown]
         return self._compare(source, names, own, kinds)
+
+    def _file_kinds(self, storage: Storage, own: dict[str, str]) -> dict[str, Kind]:
+        """The driver does this for every file. So of a CSV file it reads just the first rows,
+        unless they seem to differ from what the model read."""
+        kinds: dict[str, Kind] = {}
+        if isinstance(storage, CsvStorage):
+            seeming = storage.seeming_types()
+            for name, spelled in own.items():
+                kind = kind_of(seeming.get(spelled, pa.null()))
+                if self._kinds[name] in (kind, "text", "levels"):
+                    kinds[name] = kind
+        unknown = {name: spelled for name, spelled in own.items() if name not in kinds}
+        names = list(unknown.values())
+        types = storage.types(names, Request(names)) if names else {}
+        return kinds | {name: kind_of(_plain(types[each])) for name, each in unknown.items()}
 
     def _of_frame(self, frame: Any) -> Delivery:
         from dask_mom._io.frames import column_kinds
@@ -224,7 +238,7 @@ class _ByFile(Storage):
 
     def units(self, types: Types, numeric: Sequence[str], step: int) -> list[Unit]:
         every = carried_names(self._table) if self._carried else []
-        step = min(step, chunk_rows(len(every)))
+        step = min(step, chunk_rows(2 * len(every)))  # the values are held twice
         table, copies = self._table, self._carried == "copy"
         shared = self._whole.types(every, Request()) if every and not copies else {}
         folders, keyed = (partitions(table), key_types(table)) if copies else ({}, {})

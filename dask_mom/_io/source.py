@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 #: Where the readers choose a chunk's size, it holds about this many values: 16 MB of float64.
 CHUNK_VALUES = 2**21
-#: Rows with long text make a chunk of fewer values, so that it takes about as much memory.
-CHUNK_BYTES = 8 * CHUNK_VALUES
+#: A chunk also ends at about so many bytes of text, which takes twice that while it is decoded.
+CHUNK_BYTES = 4 * CHUNK_VALUES
 
 #: Reads one part, and gives the same chunks on every call. It is small and can be pickled, unless
 #: the source is in memory. A part is one chunk, except where a unit of storage is too large to hold

@@ -246,6 +246,7 @@ class _Reader:
             done += batch.n_rows
             del batch  # so that only the chunk stays in memory while the caller works on it
             yield chunk
+            del chunk  # with the columns that it carries
 
     def _chunk(self, batch: Batch, done: int) -> Chunk:
         plan, source = self.plan, self.unit.source

@@ -235,6 +235,17 @@ def test_repeated_long_text_is_decoded_a_little_at_a_time(model, tmp_path, monke
     assert pq.read_table(part)["terms"].to_pylist() == ["t" * 1000] * (N - 1)
 
 
+def test_a_word_among_truths_costs_one_row(tmp_path):
+    table = line().assign(paid=np.arange(300) % 2 == 0)
+    model = MOMRegressor(missing="keep").fit(table, "y")
+    table = table.astype({"paid": str})
+    table.loc[3, "paid"] = "#VALUE!"
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with pytest.warns(UserWarning, match="#VALUE!"):
+        digest = screen_table(model, read_table(tmp_path / "t.csv"), mend=True)
+    assert ([row.row for row in digest.rows], digest.failures) == ([3], [])
+
+
 def test_a_word_among_times_is_a_gap_beside_the_scores(tmp_path):
     table = line().assign(day=pd.date_range("2024", periods=300))
     model = MOMRegressor(missing="keep").fit(table, "y")

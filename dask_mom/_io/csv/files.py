@@ -21,9 +21,9 @@ from dask_mom._io.csv.cells import (
     warn_of_lost_labels,
     warn_of_merged_numbers,
 )
-from dask_mom._io.csv.header import UNNAMED, Header, read_header
+from dask_mom._io.csv.header import UNNAMED, Header, first_cells, read_header
 from dask_mom._io.csv.swallowed import swallowed_cells
-from dask_mom._io.csv.words import convert_around_words
+from dask_mom._io.csv.words import convert_around_words, usual_type
 from dask_mom._io.notify import warn_user
 from dask_mom._io.paths import hive
 from dask_mom._io.paths.listing import Listing
@@ -70,6 +70,15 @@ class CsvStorage(Storage):
         }
         return {name: given.get(name) or found[name] for name in names}
 
+    def seeming_types(self) -> dict[str, pa.DataType]:
+        """What most of the first rows of the first file hold, in the columns that have values."""
+        found = {}
+        for name, cells in first_cells(self._headers[0], self._options).items():
+            values = tidy(cells, self._options).drop_null()
+            if len(values) and name not in self._text:
+                found[name] = usual_type(values, self._options)
+        return found
+
     def _first_cells(self, names: list[str]) -> Iterator[tuple[str, pa.Array]]:
         """Each column's cells in the first block in which it has values; else in the last."""
         left = dict.fromkeys(names, pa.nulls(0, pa.string()))
@@ -108,6 +117,8 @@ def _for_role(name: str, cells: pa.Array, options: CsvOptions, request: Request)
         if exact == pa.int64() or (exact and name not in request.modelled):
             return exact
     numeric = name in request.reserved or (request.like is not None and name in request.modelled)
+    if numeric and dtype == pa.string() and usual_type(values, options) == pa.bool_():
+        return pa.bool_()
     if dtype == pa.int64() or (numeric and dtype == pa.string()):
         return pa.float64()
     return dtype
@@ -139,7 +150,8 @@ class CsvFile:
             columns.append({name: self._column(block, name, done) for name in self.types})
             cells += [block] * self.carries
             swallowed += swallowed_cells(block, self.header.sep, done)
-            n_bytes += sum(own.nbytes for own in columns[-1].values()) + block.nbytes * self.carries
+            text = (own for own in columns[-1].values() if not pa.types.is_primitive(own.type))
+            n_bytes += sum(own.nbytes for own in text) + block.nbytes * self.carries
             done += len(block)
             if done - start >= self.step or n_bytes >= CHUNK_BYTES:
                 yield self._batch(done - start, columns, cells, swallowed)

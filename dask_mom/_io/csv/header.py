@@ -72,6 +72,16 @@ def read_header(location: Location, options: CsvOptions) -> Header:
     return Header(location, names, sep, options.skip_rows + n_lines, has_rows, cells, newline, bom)
 
 
+def first_cells(header: Header, options: CsvOptions) -> dict[str, pa.Array]:
+    """Each column's text in the first few rows, for far fewer bytes than Arrow would read."""
+    with header.location.reading(*DAMAGE):
+        lines = _first_lines(header.location, options)[0][header.n_lines :]
+    rows = [row for _, row in _rows(lines, header.sep) if len(row) == len(header.names)]
+    return {
+        name: pa.array([row[j] for row in rows], pa.string()) for j, name in enumerate(header.names)
+    }
+
+
 def _separator(lines: list[str], location: Location) -> str:
     """The header alone is asked, as the rows below may hold decimal commas and free text."""
     header = next((line for line in lines if line.strip()), "")

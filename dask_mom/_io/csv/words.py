@@ -10,11 +10,20 @@ import pyarrow.compute as pc
 
 from dask_mom._errors import DataError
 from dask_mom._io.columns import to_floats
-from dask_mom._io.csv.cells import CsvOptions, convert
+from dask_mom._io.csv.cells import CsvOptions, convert, infer
 from dask_mom._io.notify import warn_user
 
 #: So many distinct cells that fail, if they are most of them, are a way of writing numbers.
 _MANY = 20
+
+
+def usual_type(values: pa.Array, options: CsvOptions) -> pa.DataType:
+    """`infer`, but a column of few distinct values is no text for a word or two among them."""
+    dtype = infer(values, options)
+    if dtype != pa.string():
+        return dtype
+    ordered = values.sort()
+    return infer(ordered[len(ordered) // 4 : -(len(ordered) // 4) or None], options)
 
 
 def convert_around_words(

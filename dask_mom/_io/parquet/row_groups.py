@@ -57,7 +57,11 @@ class RowGroup:
         with location.open() as stream, location.reading(*DAMAGE):
             n_bytes = self._file_metadata().row_group(self.number).total_byte_size
             if n_bytes > CHUNK_BYTES:
-                n_bytes = sum(leaf.total_uncompressed_size for leaf in self._leaves().values())
+                n_bytes = sum(
+                    leaf.total_uncompressed_size
+                    for leaf in self._leaves().values()
+                    if leaf.physical_type == "BYTE_ARRAY" or leaf.num_values > self.n_rows
+                )
             n_chunks = max(self.n_rows / self.step, n_bytes / CHUNK_BYTES)
             if n_chunks > OVERSIZE:
                 yield from self._pieces(stream, -(-self.n_rows // round(n_chunks)))

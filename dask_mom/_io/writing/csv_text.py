@@ -15,6 +15,7 @@ from dask_mom._io.columns import is_text
 from dask_mom._io.copies import Copy, Dialect
 from dask_mom._io.paths.names import endings, separator_of
 
+_RUN_BYTES = 2**21  # of cells at a time, as making lines of them takes several copies
 # What a spreadsheet would run as a formula. It takes a signed number, or a dash, for what it is.
 _FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[-=+@＝＋－＠])"
 _NUMBER = r"\p{Sc}?[.,]?\d[\d.,'’\p{Zs}]*([eE][-+]?\d+)?[%\p{Sc}]?|(?i:inf|infinity)"
@@ -52,7 +53,7 @@ def write_csv(
     encoder = codecs.getincrementalencoder(encoding)("backslashreplace")
 
     def append(cells: Sequence[pa.Array], start: str = "") -> None:
-        """Compressed runs may follow one another, so each group is compressed on its own."""
+        """Compressed runs may follow one another, so each is compressed on its own."""
         data = _lines(cells, sep, dialect.newline)
         if encoding != "utf-8" or start:
             data = encoder.encode(start + data.to_pybytes().decode())
@@ -67,7 +68,9 @@ def write_csv(
     header = [pa.array([written.get(own, own) or None], pa.string()) for own in columns]
     append(header, "\ufeff" * dialect.bom)
     for group in groups:
-        append([column.combine_chunks() for column in group.columns])
+        size = max(len(group) * _RUN_BYTES // max(group.nbytes, 1), 1)
+        for start in range(0, len(group), size):
+            append([column.combine_chunks() for column in group[start : start + size].columns])
 
 
 def _lines(columns: Sequence[pa.Array], sep: str, newline: str) -> pa.Buffer:

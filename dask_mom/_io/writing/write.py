@@ -41,7 +41,7 @@ Options = Mapping[str, Any] | None
 #: From a chunk and its place to the rows of each output, and a value. Rows are a `Copy`, a pandas
 #: frame or an Arrow table.
 Split = Callable[[Chunk, tuple[int, int]], tuple[Iterable[Any], Any]]
-_GROUP_BYTES = 2 * CHUNK_BYTES
+_GROUP_BYTES = 4 * CHUNK_BYTES
 
 
 def read_bytes(path: PathLike, storage_options: Options = None, limit: int | None = None) -> bytes:
@@ -235,7 +235,9 @@ def _each(splits: list[Callable[[Chunk], Any]], chunk: Chunk, place: Any) -> tup
 def _stage(split: Split, stagings: list[Staging], chunk: Chunk, place: Any) -> tuple[Any, Any]:
     tables, value = split(chunk, place)
     pairs = zip(stagings, tables, strict=True)
-    return [[staging.add(rows, chunk.source, place)] for staging, rows in pairs], value
+    pieces = [[staging.add(rows, chunk.source, place)] for staging, rows in pairs]
+    pa.default_memory_pool().release_unused()  # or a small worker would seem short of memory
+    return pieces, value
 
 
 def _join(combine: Callable[[Any, Any], Any], left: Any, right: Any) -> tuple[Any, Any]:
