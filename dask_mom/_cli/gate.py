@@ -167,10 +167,11 @@ def _row_line(row: WorstRow) -> str:
 
 def _findings(digest: Digest) -> list[str]:
     ordered = sorted(digest.findings, key=lambda finding: finding.severity != FAIL)
+    accepted = f" Accepted with --ignore: {len(digest.accepted):,}." * bool(digest.accepted)
     if not ordered:
-        return ["Findings: none."]
+        return [f"Findings: none.{accepted}"]
     n_failures = len(digest.failures)
-    lines = [f"Findings: {n_failures:,} fail, {len(ordered) - n_failures:,} warn."]
+    lines = [f"Findings: {n_failures:,} fail, {len(ordered) - n_failures:,} warn.{accepted}"]
     lines += [
         f"  {finding.severity} [{finding.ignore_entry}] {finding.source}: {finding.message}"
         for finding in ordered[:_FINDINGS_SHOWN]

@@ -15,7 +15,7 @@ LONGEST_DURATION = 1e8
 _EPOCH = datetime(1970, 1, 1)
 _YEAR = r"(?<![0-9a-z])[a-z]*((?:19|20)\d\d)"
 _CLOCK = r"(?:(?:[T_ -]|/h(?:ou)?r=|/(?=\d\d/))(\d\d?)(?:[:_-]?(\d\d)(?:[:_-]?\d\d)?)?)?(?!\d)"
-#: The most exact form first.
+#: The last form has no day, and serves only where there is no other.
 _IN_PATH = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -31,8 +31,9 @@ _IN_TEXT = re.compile(r"(\d{4})[-/](\d\d)(?:[-/](\d\d)(?:[T ](\d\d)(?::(\d\d))?|
 
 def date_in_path(path: str) -> float:
     """The last one, as in ``dt=2024-01-31``, ``2024/01/31/05`` or ``year=2024/month=1/day=31``."""
-    for pattern in _IN_PATH:
-        for match in reversed(list(pattern.finditer(path.replace("\\", "/")))):
+    for patterns in (_IN_PATH[:-1], _IN_PATH[-1:]):
+        matches = (m for pattern in patterns for m in pattern.finditer(path.replace("\\", "/")))
+        for match in sorted(matches, key=lambda match: -match.end()):
             for fields in (match.groups(), match.groups()[:3]):  # a part's number is no hour
                 if not np.isnan(seconds := _seconds(*fields)):
                     return seconds

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_mom._io.paths.hive import keys_in
 from dask_mom._kernels.compile import strided
 from dask_mom._kernels.row_hashes import hash_rows, mix
-from dask_mom._schema.chunk import Chunk, Coded, is_dense
+from dask_mom._schema.chunk import Chunk, Coded, Layout, is_dense
 
 _DISTINCT_ROWS = 1024  # gives a share to within about 1.5 points
 #: Fewer distinct rows than this may all repeat, or fill two files alike, by chance.
@@ -53,13 +54,20 @@ class Repeats(NamedTuple):
         return int(np.gcd.reduce(self.counts.astype(np.int64))) if enough else 1
 
 
-def hash_chunk(chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each row of a dense chunk, and the gaps in each of its numeric features."""
+def hash_chunk(chunk: Chunk, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each row of a dense chunk, and the gaps in each of its numeric features.
+
+    The keys of the chunk's folders are left out, so that its rows hash alike in any folder.
+    """
     assert is_dense(chunk.numeric)
     p = chunk.numeric.shape[1]
     salts = mix(np.arange(1, p + 2, dtype=np.uint64))
     hashes, gaps = hash_rows(strided(chunk.numeric), salts[:p])
-    for column in (*chunk.coded, chunk.target):
+    keys = keys_in(chunk.source)
+    for j in [j for j, name in enumerate(layout.numeric) if name in keys] if keys else ():
+        hashes -= hash_rows(strided(chunk.numeric[:, j : j + 1]), salts[j : j + 1])[0]
+    coded = [each for name, each in zip(layout.coded, chunk.coded, strict=True) if name not in keys]
+    for column in (*coded, chunk.target):
         if isinstance(column, Coded):
             hashes = mix(hashes) + _hash_labels(column)
         elif column is not None:

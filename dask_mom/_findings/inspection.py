@@ -21,6 +21,7 @@ from dask_mom._findings.receipts import own_receipt, receipt_row, tail
 from dask_mom._findings.statistics import MAX_NUMERIC, FileStatistics
 from dask_mom._findings.units import GROSS
 from dask_mom._io.deliveries import Delivery
+from dask_mom._io.paths.hive import keys_in
 from dask_mom._io.source import Source
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.schema import Schema
@@ -182,7 +183,9 @@ class Inspection:
             return Finding(source, name, check, np.nan, np.nan, severity, message, _REMEDIES[check])
 
         known = self._baseline.input_columns
-        present = {name.casefold() for name in delivery.columns}
+        # A folder's key is a column only where several such folders are read together.
+        keys = {key.casefold() for key in keys_in(source)}
+        present = keys | {name.casefold() for name in delivery.columns}
         absent = [name for name in known if name.casefold() not in present]
         for name in dict.fromkeys([*delivery.missing, *absent]):
             message = f"The column {name} is missing."
@@ -190,7 +193,7 @@ class Inspection:
         for name, (was, now) in delivery.retyped.items():
             message = f"{name} holds {_HOLDS[now]}; in the history it held {_HOLDS[was]}."
             yield finding(name, "retyped_column", name in delivery.lost, message)
-        expected = {name.casefold() for name in (*known, *self.observer.columns)}
+        expected = keys | {name.casefold() for name in (*known, *self.observer.columns)}
         for name in delivery.columns if known else ():
             if name.casefold() not in expected:
                 yield finding(name, "new_column", False, f"The column {name} is new.")

@@ -111,7 +111,7 @@ class FileObserver:
             gaps = np.full(width, np.nan)
             rows = replace(rows, numeric=np.full((len(rows), width), np.nan, dtype=np.float32))
         elif self.exact:
-            hashes, gaps = hash_chunk(chunk)
+            hashes, gaps = hash_chunk(chunk, self.layout)
             duplicates, repeats = Repeats.of(hashes), self._repeats(chunk, rows)
         else:
             gaps = len(chunk) * np.mean(~np.isfinite(rows.numeric[:, :width]), axis=0)

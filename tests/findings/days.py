@@ -32,3 +32,8 @@ def write_days(folder, days):
     for number, rows in enumerate(days):
         rows.to_parquet(folder / f"{number}.parquet", index=False)
     return read_table(folder)
+
+
+def failing(found):
+    failed = found[found["severity"] == "fail"]
+    return set(zip(failed["column"], failed["check"], strict=True))

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from dask_mom import MOMClassifier, MOMOutlierDetector, MOMRegressor, load, read_table, save
-from tests.findings.days import day, write_days
+from tests.findings.days import day, failing, write_days
 
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.DataWarning")
 N_DAYS = 40
@@ -31,11 +31,6 @@ INCIDENTS = {
     "text": ("km", "retyped_column", lambda d: d.assign(km="n/a km")),
     "no date": ("date", "retyped_column", lambda d: d.assign(date=20240101)),
 }
-
-
-def failing(found):
-    failed = found[found["severity"] == "fail"]
-    return set(zip(failed["column"], failed["check"], strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -164,6 +159,24 @@ def test_csv_files_have_findings_too(tmp_path):
         ("km", "retyped_column"),
         ("air", "missing_column"),
     }
+
+
+def test_stray_quotes_that_swallow_rows_fail(detector, tmp_path):
+    lines = day(43, n=100).assign(note="ok").to_csv(index=False).splitlines()
+    lines[11], lines[41] = lines[11][:-2] + '"large', lines[41][:-2] + 'pipe 5"'
+    (tmp_path / "today.csv").write_text("\n".join(lines))
+    assert ("note", "quotes") in failing(detector.findings(tmp_path / "today.csv"))
+
+
+def test_a_level_that_looks_familiar_is_said_to_differ(detector):
+    found = detector.findings(day(43).replace("north", "north\u00a0"))
+    assert "(with a no-break space)" in found["message"][0]
+
+
+def test_a_mostly_flagged_file_fails_with_no_baseline():
+    folder = Path(__file__).parents[1] / "model_files/fixtures/v1"
+    today = pd.read_parquet(folder / "table.parquet").assign(b=lambda d: d["b"] + 1e6)
+    assert failing(load(folder / "detector.json").findings(today)) == {("b", "flagged")}
 
 
 def test_too_few_files_are_said_to_be_so_and_a_dead_column_still_fails():
