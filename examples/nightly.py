@@ -1,8 +1,10 @@
-"""A nightly gate on New York's hourly weather: learn from daily files, then check new days."""
+"""A nightly gate on New York's hourly weather: each night learns from the recent days."""
 
 import os
+import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import _nyc
@@ -23,11 +25,24 @@ def spoil(rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def screen(arguments: str) -> int:
-    print(f"\n$ dask-mom screen {arguments}", flush=True)
-    command = [sys.executable, "-m", "dask_mom", "screen", *arguments.split()]
+def screen(arguments: str, files: Sequence[Path] = ()) -> int:
+    shown = f" {files[0]} … {files[-1]}" if files else ""
+    print(f"\n$ dask-mom screen {arguments}{shown}", flush=True)
+    command = [sys.executable, "-m", "dask_mom", "screen", *arguments.split(), *map(str, files)]
     code = subprocess.run(command, check=False).returncode
     print(f"Exit code {code}.", flush=True)
+    return code
+
+
+def night(date: str, n_days: int) -> int:
+    """Renew the model, so that it follows the seasons, and check the day's file against it."""
+    earlier = sorted(path for path in Path("history").glob("*.parquet") if path.stem < date)
+    if screen(f"--save-model {date}/gate.json", earlier[-n_days:]):
+        sys.exit("The history could not be learned.")
+    outputs = f"--clean {date}/clean.parquet --quarantine {date}/quarantine.parquet"
+    code = screen(f"{date}.parquet --model {date}/gate.json {outputs} --report {date}/report.html")
+    if code == 0:
+        shutil.copy(f"{date}.parquet", "history")
     return code
 
 
@@ -36,16 +51,12 @@ def main() -> None:
     os.chdir(options.output)
     Path("history").mkdir(exist_ok=True)
     for date, rows in days.items():
-        if ("2013-06" if options.quick else "2013-01") < date < "2013-07":
+        if "2013-05" < date < "2013-07":
             rows.to_parquet(f"history/{date}.parquet", index=False)
-    if screen("history --missing keep --save-model gate.json"):
-        sys.exit("The history could not be learned.")
     nights = {"2013-07-01": (days["2013-07-01"], 0), "2013-07-02": (spoil(days["2013-07-02"]), 4)}
     for date, (rows, due) in list(nights.items())[options.quick :]:
         rows.to_parquet(f"{date}.parquet", index=False)
-        outputs = f"--clean {date}/clean.parquet --quarantine {date}/quarantine.parquet"
-        gate = f"--model gate.json --fail-on-findings --report {date}/report.html"
-        if screen(f"{date}.parquet {gate} {outputs}") != due:
+        if night(date, n_days=28 if options.quick else 56) != due:
             sys.exit(f"The gate should have exited with {due}.")
     print(f"\nOpen {options.output / '2013-07-02' / 'report.html'} in a browser.")
 

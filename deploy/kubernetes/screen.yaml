@@ -1,6 +1,6 @@
-# The nightly gate: checks a delivery's files and rows against a saved model, and splits the rows.
-# That is one read in constant memory, so one pod does it and nothing listens on a port. Needs the
-# secret object-storage; see docs/deployment.md. Load clean.parquet only once the job has succeeded.
+# The nightly gate: learns from the recent deliveries, checks yesterday's against them, and splits
+# its rows. Memory is constant, so one pod does it and nothing listens on a port. Needs the secret
+# object-storage, and deliveries in folders named dt=DATE; see docs/deployment.md.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -39,12 +39,18 @@ spec:
               # Kubernetes turns $$ into $. exec lets the command receive SIGTERM.
               args:
                 - |
-                  results=s3://example-bucket/screening/$$(date -u +%F)
-                  exec dask-mom screen s3://example-bucket/sales/latest \
-                    --model s3://example-bucket/models/price.json --id order_id \
-                    --clean "$results/clean.parquet" --quarantine "$results/quarantine.parquet" \
-                    --report "$results/report.html" \
-                    --fail-on-findings --max-outlier-rate 0.01 --json
+                  sales=s3://example-bucket/sales/daily day=$$(date -u -d yesterday +%F)
+                  results=s3://example-bucket/screening/$day
+                  # The last 56 deliveries before that day, whichever days are missing.
+                  recent=$$(python -c 'import sys, fsspec
+                  store, today = fsspec.url_to_fs(sys.argv[1])
+                  days = sorted(store.glob(today.rpartition("/")[0] + "/dt=*"))
+                  print(*[store.unstrip_protocol(day) for day in days if day < today][-56:])
+                  ' "$sales/dt=$day")
+                  dask-mom screen $recent --save-model "$results/gate.json" >&2
+                  exec dask-mom screen "$sales/dt=$day" --model "$results/gate.json" \
+                    --clean "$results/clean/" --quarantine "$results/quarantine/" \
+                    --report "$results/report.html" --id order_id --max-outlier-rate 0.01 --json
               env:
                 - {name: DASK_NUM_WORKERS, value: "4"}  # threads
               envFrom:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tomllib
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import jsonschema
@@ -19,6 +20,7 @@ import yaml
 from packaging.requirements import Requirement
 
 from dask_mom import load, read_table
+from tests.cli.tables import sales
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -120,30 +122,41 @@ def command_of(pod):
     return PODS[pod]["containers"][0]["command"] + PODS[pod]["containers"][0]["args"]
 
 
-def fit_and_screen(place, bucket, fit):
-    fitted = place.run(fit)
+def fit(place, bucket, command):
+    fitted = place.run(command)
     assert fitted.returncode == 0, fitted.stdout + fitted.stderr
     assert load(f"{bucket.url}/models/price.json").coef_ == pytest.approx([3, 2], abs=0.1)
-    screened = place.run(command_of("screen"))
-    assert screened.returncode == 3, screened.stdout + screened.stderr
-    facts = json.loads(screened.stdout)
-    sizes = [len(read_table(facts[name]).to_dask().compute()) for name in ("clean", "quarantine")]
-    assert sizes == [3919, 81]  # 80 codes, and one row with no price
-    assert bucket.fs.cat_file(facts["report"]).lower().startswith(b"<!doctype html>")
 
 
 @pytest.fixture
 def bucket(folder, s3):
-    for name in ("history", "latest"):
-        s3.fs.put("sales", f"{s3.url}/sales/{name}", recursive=True)
+    s3.fs.put("sales", f"{s3.url}/sales/history", recursive=True)
     return s3
+
+
+def test_the_cron_job_learns_from_the_days_before_the_one_that_it_checks(s3):
+    """One day is missing, and today's delivery has begun. A run may cross midnight."""
+    ages, today = [10, 9, 8, 7, 6, 4, 3, 2, 1, 0], datetime.now(UTC)
+    for number, age in enumerate(ages):
+        rows = sales()[400 * number : 400 * (number + 1)]
+        path = f"{s3.url}/sales/daily/dt={today - timedelta(age):%F}/part-0.parquet"
+        s3.fs.pipe(path, rows.to_parquet(index=False))
+    screened = Loopback(s3).run(command_of("screen"))
+    assert screened.returncode == 3, screened.stdout + screened.stderr
+    facts = json.loads(screened.stdout)
+    assert facts["findings"] == []
+    n_days = 8 + (f"{today:%F}" in facts["report"])
+    assert load(facts["report"].replace("report.html", "gate.json")).n_rows_ == 400 * n_days
+    clean, held = (read_table(facts[name]).to_dask().compute() for name in ("clean", "quarantine"))
+    assert (len(clean) + len(held), sum(held["size"] == -9999)) == (400, 8)
+    assert s3.fs.cat_file(facts["report"]).lower().startswith(b"<!doctype html>")
 
 
 def test_the_compose_cluster_works_from_s3_to_s3(bucket):
     address = COMPOSE["dask-mom"]["environment"]["DASK_SCHEDULER_ADDRESS"]
     place = Loopback(bucket, DASK_SCHEDULER_ADDRESS=address)
     with place.cluster(*(shlex.split(COMPOSE[s]["command"]) for s in ("scheduler", "worker"))):
-        fit_and_screen(place, bucket, COMPOSE["dask-mom"]["entrypoint"] + command_of("runner")[1:])
+        fit(place, bucket, COMPOSE["dask-mom"]["entrypoint"] + command_of("runner")[1:])
 
 
 def test_the_kubernetes_jobs_work_from_s3_to_s3_over_tls(bucket, folder):
@@ -153,7 +166,7 @@ def test_the_kubernetes_jobs_work_from_s3_to_s3_over_tls(bucket, folder):
     variables = {each["name"]: each["value"] for each in PODS["runner"]["containers"][0]["env"]}
     place = Loopback(bucket, **variables | {"DASK_CONFIG": str(folder / "tls.yaml")})
     with place.cluster(command_of("scheduler"), command_of("worker")):
-        fit_and_screen(place, bucket, command_of("runner"))
+        fit(place, bucket, command_of("runner"))
         del place.environment["DASK_CONFIG"]
         refused = place.run(command_of("runner"))
     assert refused.returncode == 1
