@@ -23,6 +23,7 @@ Column = Any
 Kind = Literal["float32", "number", "time", "text", "levels", "empty", "other"]
 
 LEVELS = pa.dictionary(pa.int32(), pa.string())
+EXACT_FLOAT = 2**53  # floats hold every whole number up to this
 COMPLEX = "Complex data not supported"
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?\s*")

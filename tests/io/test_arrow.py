@@ -1,5 +1,7 @@
 """Arrow tables, streams and datasets give the model that the same rows give in pandas."""
 
+from functools import cache
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -34,9 +36,14 @@ def reader():
     return TABLE.to_reader(7)
 
 
-def relation():
+@cache
+def connection():
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config=offline | {"threads": 1}).from_arrow(TABLE).filter("x < 100")
+    return duckdb.connect(config=offline | {"threads": 1})
+
+
+def relation():
+    return connection().from_arrow(TABLE).filter("x < 100")
 
 
 @pytest.mark.parametrize(

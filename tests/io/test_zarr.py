@@ -180,6 +180,22 @@ def test_long_integers_beside_a_marker_of_gaps_keep_their_digits():
     assert list(rows(group)["id"]) == [2**60, 2**60 + 1, pd.NA]
 
 
+@pytest.mark.parametrize(("other", "n_distinct"), [(7.0, 3), (0.5, 2)])
+def test_long_ids_beside_a_store_of_floats(tmp_path, other, n_distinct):
+    for number, values in enumerate([[2**60, 2**60 + 1], [other, np.nan]]):
+        group = zarr.open_group(tmp_path / f"{number}.zarr", mode="w")
+        group.create_array("id", data=np.array(values))
+    found = rows(tmp_path / "*.zarr")["id"]
+    assert (found.nunique(), found.iloc[2], found.isna().sum()) == (n_distinct, other, 1)
+
+
+def test_a_scale_that_is_no_number_is_named():
+    group = zarr.open_group({}, mode="w")
+    group.create_array("t", data=np.array([2]), attributes={"scale_factor": "n/a"})
+    with pytest.raises(DataError, match="scale_factor 'n/a'"):
+        rows(group)
+
+
 def one_time(units):
     group = zarr.open_group({}, mode="w")
     group.create_array("t", data=np.array([2]), attributes={"units": units})

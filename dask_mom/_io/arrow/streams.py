@@ -73,7 +73,7 @@ def _drain(reader: pa.RecordBatchReader) -> pa.Table:
     head, n_bytes = [], 0
     for batch in reader:
         head.append(batch)
-        n_bytes += batch.nbytes
+        n_bytes += batch.get_total_buffer_size()
         if n_bytes > _IN_MEMORY:
             return _spooled(reader.schema, chain(head, reader))
     return pa.Table.from_batches(head, reader.schema)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dask_mom._errors import DataError
-from dask_mom._io.columns import kind_of
+from dask_mom._io.columns import EXACT_FLOAT, kind_of
 from dask_mom._io.csv.times import TIME, parse_times
 from dask_mom._io.notify import warn_user
 
@@ -192,7 +192,7 @@ def warn_of_lost_labels(
 
 def warn_of_merged_numbers(cells: pa.Array, numbers: pa.Array, name: str, source: str) -> None:
     """Long IDs may begin after the rows from which their column got its type."""
-    if (pc.max(pc.abs(numbers)).as_py() or 0) < 2**53:
+    if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_FLOAT:
         return
     long = pc.match_substring_regex(cells, _LONG_INTEGER)
     if len(pc.unique(numbers.filter(long))) < len(pc.unique(cells.filter(long))):

@@ -9,12 +9,11 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from dask_mom._errors import DataError
-from dask_mom._io.columns import LEVELS, is_whole, kind_of
+from dask_mom._io.columns import EXACT_FLOAT, LEVELS, is_whole, kind_of
 from dask_mom._io.parquet.footers import DAMAGE, Footer, open_parquet
 
 #: For each type, the files that have it and their spelling of the column's name.
 Holders = Mapping[pa.DataType, Sequence[tuple[Footer, str]]]
-_EXACT_FLOAT = 2**53  # floats hold every whole number up to this
 _EXACT_INT64 = 2**63 - 1
 _LONGEST = pa.decimal128(38, 0)
 
@@ -67,7 +66,7 @@ def _exact_number(holders: Holders) -> pa.DataType:
     whole = {dtype: files for dtype, files in holders.items() if is_whole(dtype)}
     largest = max((_largest(*each) for files in whole.values() for each in files), default=0)
     others = [each for dtype, files in holders.items() if dtype not in whole for each in files]
-    if (others and largest <= _EXACT_FLOAT) or not all(_holds_integers(*each) for each in others):
+    if (others and largest <= EXACT_FLOAT) or not all(_holds_integers(*each) for each in others):
         return pa.float64()
     return pa.int64() if largest <= _EXACT_INT64 else _LONGEST
 

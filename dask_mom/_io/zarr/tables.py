@@ -16,7 +16,7 @@ import zarr
 from zarr.storage import FsspecStore, LocalStore
 
 from dask_mom._errors import DataError
-from dask_mom._io.columns import Column, as_column
+from dask_mom._io.columns import EXACT_FLOAT, Column, as_column
 from dask_mom._io.matrices import as_matrix
 from dask_mom._io.paths.location import Location
 from dask_mom._io.paths.names import ZARR_MARKS, natural
@@ -191,7 +191,12 @@ class ZarrStorage(Storage):
             schema = pa.unify_schemas(schemas, promote_options="permissive")
         except pa.ArrowException as error:
             raise DataError(f"The zarr stores hold different types: {error}") from None
-        return dict(zip(schema.names, schema.types, strict=True))
+        types = dict(zip(schema.names, schema.types, strict=True))
+        for name in set(names) - (request.modelled - {request.id_column}):
+            mixed = {own.field(name).type for own in schemas} == {pa.int64(), pa.float64()}
+            if mixed and _are_long_ids([a for g in self._groups for a in g.arrays([name])]):
+                types[name] = pa.int64()
+        return types
 
     def units(self, types: Types, numeric: Sequence[str], step: int) -> Sequence[Unit]:
         for mark in self._marks:
@@ -262,3 +267,16 @@ class Band:
         if self.matrix is not None:
             matrix = as_matrix(block(self.matrix[0])[:, self.matrix[1]])
         yield Batch(self.n_rows, read, matrix)
+
+
+def _are_long_ids(arrays: Sequence[Decoded]) -> bool:
+    """Whether floats would merge the integers, and the floats are whole numbers or gaps."""
+
+    def bands(kind: str) -> Iterator[np.ndarray]:
+        return (band for array in arrays if array.dtype.kind == kind for band in array.bands())
+
+    def is_whole(band: np.ndarray) -> bool:
+        return bool((np.isnan(band) | ((band == np.floor(band)) & (abs(band) < 2.0**63))).all())
+
+    long = any(np.ma.filled(abs(band) > EXACT_FLOAT, False).any() for band in bands("i"))
+    return long and all(map(is_whole, bands("f")))

@@ -8,7 +8,7 @@ import copy
 import gzip
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -38,10 +38,14 @@ class Decoded:
         self.location = replace(store, name=name) if store else Location(None, "", name)
         self.array, self._vector, self._stamp = array, vector and array.ndim == 2, uuid4().hex
         self._markers = _markers(array, attrs)
-        self._scale, self._offset = attrs.get("scale_factor"), attrs.get("add_offset")
         self._unsigned = attrs.get("_Unsigned") == "true" and array.dtype.kind == "i"
         self._boolean = attrs.get("dtype") == "bool"
         self._time, self._problem = None, None
+        self._scale, self._offset = attrs.get("scale_factor"), attrs.get("add_offset")
+        for name in ("scale_factor", "add_offset"):
+            if isinstance(value := attrs.get(name), str | dict):
+                self._problem = f"has the {name} {value!r}, which is not a number."
+                self._scale = self._offset = None
         try:
             self._time = time_scale(attrs) if array.dtype.kind in "iuf" else None
         except UnknownTimes as error:  # it matters only if the array is read
@@ -101,6 +105,15 @@ class Decoded:
         else:
             raw = self._raw(slice(start, stop))
         return self._decode(raw[:, 0] if self._vector else raw)
+
+    def bands(self) -> Iterator[np.ndarray]:
+        """All its values, a row of chunks at a time."""
+        if not self.array.ndim:
+            yield self.box(())
+            return
+        height = self.array.chunks[0]
+        for start in range(0, len(self), height):
+            yield self.box((slice(start, start + height),))
 
     def box(self, spans: tuple[slice, ...]) -> np.ndarray:
         """The values within a span of each dimension."""
