@@ -54,12 +54,31 @@ def fit(**given: Any) -> Outcome:
 @click.option("--model", required=True, metavar="PATH", help="A file that fit wrote.")
 @options.output(f"The predictions to write. {_TABLE}")
 @options.id_column
+@click.option(
+    "--interval",
+    type=Number(positive=True, high=1),
+    metavar="LEVEL",
+    help="Also write the lower and upper ends of a regression's intervals: 0.9 is 90%.",
+)
+@click.option(
+    "--interval-of",
+    type=click.Choice(["row", "mean"]),
+    help="What the intervals cover: a new row's target, or its mean.  [default: row]",
+)
+@click.option(
+    "--weights",
+    metavar="COLUMN",
+    help="The rows' weights, where they set an interval's width.  [default: the fit's column]",
+)
 def predict(**given: Any) -> Outcome:
     """Write a prediction for every row.
 
     \b
     dask-mom predict new.parquet --model model.json -o predictions.parquet
     """
+    for name in ("interval_of", "weights"):
+        if given[name] is not None and given["interval"] is None:
+            raise click.UsageError(f"{options.flag(name)} needs --interval.")
     from dask_mom._cli import jobs
 
     return jobs.predict(given)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import click
+import numpy as np
 
 from dask_mom._cli import models
 from dask_mom._cli.cluster import check_cluster, running
@@ -39,6 +40,8 @@ def fit(given: Given) -> Outcome:
     lines = [*str(summary).split("\n"), "", models.fit_line(model), wrote(files)]
     errors = summary.table["std_err"].astype(object)
     facts = models.model_facts(model) | {"std_err": errors.where(errors.notna(), None).tolist()}
+    if np.isfinite(summary.target_set_aside):
+        facts["target_set_aside"] = summary.target_set_aside
     return Outcome(files.written | facts, lines)
 
 
@@ -49,6 +52,7 @@ def predict(given: Given) -> Outcome:
     files.check_outputs(table)
     model = models.load_model(given, files, needs="coef_")
     chances = hasattr(model, "predict_proba")
+    bounds, weights = _intervals(model, given)
     predictor = Predictor(
         model._applied_schema(),
         model._judge.family,
@@ -56,11 +60,12 @@ def predict(given: Given) -> Outcome:
         chances,
         model.missing,
         given["id"],
+        bounds,
     )
     check_id(given, predictor.columns)
     layout = model._schema.raw.layout
     offset = fitted_offset(layout, given["offset"])
-    source = open_source(table, like=layout, id_column=given["id"], offset=offset)
+    source = open_source(table, None, weights, like=layout, id_column=given["id"], offset=offset)
     with running(given):
         counts = write_source(
             source,
@@ -80,6 +85,19 @@ def predict(given: Given) -> Outcome:
     if counts.n_missing:
         line += f" The prediction is null for {count(counts.n_missing, 'row')} with missing values."
     return Outcome(files.written | counts._asdict(), [line, wrote(files)])
+
+
+def _intervals(model: Any, given: Given) -> tuple[Any, Any]:
+    """The function that gives the rows' bounds, and the column of the weights that it needs."""
+    if given["interval"] is None:
+        return None, None
+    if not hasattr(model, "predict_interval"):
+        raise click.UsageError("--interval needs a regression, and this model is a classifier.")
+    of = given["interval_of"] or "row"
+    try:
+        return model._bounds(given["interval"], of), model._weights_for(of, given["weights"])
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
 
 
 def check_id(given: Given, results: Any) -> None:

@@ -16,7 +16,16 @@ from dask_mom._cli.values import ClassWeights, Names, Number, StorageOption
 
 Decorator = Callable[[Any], Any]
 LOSSES = {
-    "regression": ("squared", "huber", "absolute", "quantile", "poisson", "gamma", "tweedie"),
+    "regression": (
+        "squared",
+        "huber",
+        "absolute",
+        "quantile",
+        "poisson",
+        "gamma",
+        "tweedie",
+        "binomial",
+    ),
     "classification": ("logistic", "hinge", "perceptron"),
 }
 

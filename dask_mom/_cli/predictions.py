@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from dask_mom._families import Family
 from dask_mom._fit.predict import (
+    BOUNDS,
     class_probabilities,
     count_new_levels,
     likeliest_class,
@@ -19,6 +21,7 @@ from dask_mom._fit.predict import (
 )
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import count_missing, missing_error, usable
+from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 
 
@@ -39,12 +42,14 @@ class Predictor:
     probabilities: bool
     missing: str
     id_column: str | None
+    bounds: Callable[[Rows], np.ndarray] | None = None  # of a regression's intervals
 
     @property
     def columns(self) -> list[str]:
         """The names of the results."""
         classes = (self.schema.classes or ()) if self.probabilities else ()
-        return ["prediction", *(f"probability_{label}" for label in classes), "source", "row"]
+        more = BOUNDS if self.bounds else [f"probability_{label}" for label in classes]
+        return ["prediction", *more, "source", "row"]
 
     def __call__(self, chunk: Chunk) -> tuple[pd.DataFrame, Counts]:
         present = usable(chunk, gaps=self.missing == "keep")
@@ -53,7 +58,10 @@ class Predictor:
         rows, present = predictable(chunk, present, self.schema, self.missing)
         whole = chunk if present.all() else chunk.take(np.flatnonzero(present))
         if self.schema.classes is None:
-            results = [mean(self.family, self.theta, rows)]
+            results = [
+                mean(self.family, self.theta, rows),
+                *(self.bounds(rows).T if self.bounds else ()),
+            ]
         else:
             codes = likeliest_class(self.theta, np.arange(len(self.schema.classes)), rows)
             chances = class_probabilities(self.theta, rows).T if self.probabilities else ()

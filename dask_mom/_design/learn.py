@@ -120,14 +120,14 @@ def _with_bases(design: Design, sample: Sample, gaps: Any) -> Design:
 
 
 def _ordinary_cells(sample: Sample) -> np.ndarray:
-    """Those that are not suspect, by the judge's own rule."""
+    """Those that are not wrong, by the judge's own rule."""
     rows: Rows = sample.rows
     if rows.schema.classes is None:
         cells = cells_beside(sample, np.ones(len(rows), dtype=bool))
     else:
         cells = learn_cells(sample, np.empty((len(rows), 0)), [rows.target.astype(np.intp)])
     distances = rows.numeric - cells.centre
-    return (-distances <= cells.edge[0]) & (distances <= cells.edge[1])
+    return (-distances <= cells.limit[0]) & (distances <= cells.limit[1])
 
 
 def _check_size(design: Design) -> None:

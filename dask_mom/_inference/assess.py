@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dask_mom._engine.data import Data
-from dask_mom._families import Family
+from dask_mom._families import Family, Hinge
 from dask_mom._fit.problem import Fit
 from dask_mom._fit.separation import moved
 from dask_mom._inference.clusters import clustered
@@ -18,7 +18,7 @@ from dask_mom._inference.equations import Equations
 from dask_mom._inference.errors import Errors, reported, reported_entries
 from dask_mom._inference.influence import bread, influence
 from dask_mom._inference.noise import learn_noise
-from dask_mom._inference.sandwich import meat, spread_of
+from dask_mom._inference.sandwich import LEAST_DEGREES, meat, spread_of
 from dask_mom._inference.totals import totals, with_totals
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.limits import MAX_HESSIAN
@@ -28,7 +28,6 @@ from dask_mom._schema.schema import Schema
 
 _MIN_ROWS, _ROWS_PER_COEFFICIENT = 6000, 20
 _ROWS_PER_LEVEL = 10  # with m sampled rows to a level, variances come out m / (m - 1) too large
-_LEAST_DEGREES = 0.6  # two equal rows or clusters give 1, and a single one far less
 _WHY = {
     "separated": "separated rows leave no finite estimate",
     "loose": "the data does not determine the value",
@@ -56,6 +55,8 @@ def obstacle(schema: Schema, fit: Fit, penalised: bool, n_rows: int) -> str:
         return "a penalty shrinks the coefficients, so intervals around them would not cover"
     if fit.weighting is None:
         return "the fit was not refined, and MOM rounds alone solve no estimating equation"
+    if type(fit.weighting.family) is Hinge:
+        return "the hinge loss has a corner, at which its estimates jump; use loss='logistic'"
     if fit.escape is not None and np.array_equal(fit.escape, fit.theta):
         return "the classes are separated, so no coefficient has a finite estimate"
     if (fit.theta.size if fit.theta.ndim > 1 else schema.n_numeric + 1) > MAX_HESSIAN:
@@ -114,7 +115,7 @@ def _errors(
         if n_clusters < 2:
             return Errors(None, why_none="the rows that were kept lie in a single cluster")
         degrees = n_clusters - 1
-    alone = lacking["cluster" if by_cluster else "row"] = spread.degrees < _LEAST_DEGREES
+    alone = lacking["cluster" if by_cluster else "row"] = spread.degrees < LEAST_DEGREES
     invalid, notes = _explained(lacking, schema)
     variances = np.maximum(np.einsum("ij,ij->i", spread.root, spread.root), spread.least)
     own_degrees = np.where(alone | spread.heaped, 0.0, np.fmin(spread.degrees.clip(1.0), degrees))

@@ -2,7 +2,8 @@
 
 A variance is the sum over the clusters of their summed influence, squared. A cluster's rows may lie
 anywhere, so each pass sums as many clusters as memory allows. Where a few clusters carry a
-coefficient, its error is noisy and too small; intervals allow for both, after Young (2016).
+coefficient, its error is noisy and too small; intervals allow for both, after Young (2016) and
+Imbens and Kolesár (2016).
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from dask_mom._inference.equations import Equations, Scores
 from dask_mom._inference.errors import reported_entries
 from dask_mom._inference.influence import Influence
 from dask_mom._inference.sandwich import (
+    LEAST_DEGREES,
     LEAST_RESIDUAL,
     Spread,
     effective_degrees,
@@ -32,6 +34,7 @@ from dask_mom._schema.schema import Schema
 MAX_CLUSTERS = 2_000_000
 _VALUES = 2**21  # 16 MiB of sums in a pass; a worker holds several while it merges them
 _FEW = 1000  # clusters, up to which each one's leverage is measured
+_SHARED = 0.25  # a guess at the variance that a cluster's rows share, over each one's own
 _LEAST_BIAS = 0.2  # a variance that is expected to be a smaller share of the truth says nothing
 
 
@@ -47,10 +50,12 @@ class Totals(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Sums over clusters. The arrays after `covariance` are (reported, k)."""
+    """Sums over clusters. The arrays after `covariance` are (reported, k); the first three have a
+    leading axis for independent rows and for correlated ones."""
 
     covariance: np.ndarray
-    bias: np.ndarray  # the share of the true variance that the residuals are expected to keep
+    true: np.ndarray  # the variance, in units of the model's own
+    kept: np.ndarray  # the part of it that the residuals are expected to keep
     shares: np.ndarray  # as in `Meat`
     fourth: np.ndarray
     n_clusters: int
@@ -79,12 +84,15 @@ def clustered(
     n_fitted = max(found.n_fitted - nested.sum(), 1)
     factor = n / max(n - 1, 1) * (found.n_kept - 1) / (found.n_kept - n_fitted)
     second = np.diag(total.covariance).reshape(-1, k) / found.variances.reshape(-1, k)
-    degrees = pooled(found, effective_degrees(1 / total.shares, second, total.fourth))
-    bias = factor * total.bias.ravel()
+    by_design = total.true**2 / total.shares
+    degrees = pooled(found, effective_degrees(np.fmin(*by_design), second, total.fourth))
+    independent, correlated = (factor * total.kept / total.true).reshape(2, -1)
+    # Only independent rows can deny an error, as the correlation is a guess.
+    alone = (independent < _LEAST_BIAS) | (pooled(found, by_design[0]) < LEAST_DEGREES)
     spread = rows._replace(
         root=square_root(factor * total.covariance),
-        degrees=np.where(bias < _LEAST_BIAS, 0.0, np.minimum(degrees, n - 1)),
-        widening=np.fmax(bias**-0.5, 1.0),
+        degrees=np.where(alone, 0.0, np.clip(degrees, 1.0, n - 1)),
+        widening=np.clip(np.fmin(independent, correlated), _LEAST_BIAS, 1.0) ** -0.5,
     )
     return Clustered(spread, nested[reported_entries(schema)].repeat(k), n)
 
@@ -141,7 +149,7 @@ def _totals(
 
 def _terms(found: Influence, tile: Scores, few: bool) -> np.ndarray:
     """Side by side: each row's effect; for each output, the row's share in the model's variances;
-    and for each output, its curvature alone and times the design."""
+    and for each output, a count, and its curvature alone and times the design."""
     rows, k, curvature = tile.rows, len(found.outputs), tile.curvature.clip(0.0)
     parts = [sum(rows.dot(found.matrix[:, c::k].T) * tile.gradient[:, [c]] for c in range(k))]
     for c, output in enumerate(found.outputs):
@@ -149,7 +157,7 @@ def _terms(found: Influence, tile: Scores, few: bool) -> np.ndarray:
         parts.append(rows.dot(output.matrix.T / unit) ** 2 * curvature[:, [c]])
     if few:
         design = np.column_stack([np.ones(len(rows)), rows.dense()])
-        parts += [design * curvature[:, [c]] for c in range(k)]
+        parts += [np.hstack([design[:, :1], design * curvature[:, [c]]]) for c in range(k)]
     return np.hstack(parts)
 
 
@@ -167,20 +175,24 @@ def _moments(found: Influence, totals: Totals, few: bool) -> Moments:
     coefficient, and as much of the cluster's mean as the design can follow."""
     size, k = len(found.matrix), len(found.outputs)
     effects, all_shares, designs = np.split(totals.sums, [size, 2 * size], axis=1)
-    biases, squares = [], []
+    sums = []
     for output, shares, design in zip(
         found.outputs, np.hsplit(all_shares, k), np.hsplit(designs, k), strict=True
     ):
-        absorbed = shares
+        absorbed, shared, leverage = shares, np.zeros_like(shares), np.zeros(1)
         if few:
-            means = np.nan_to_num(design[:, 1:] / np.sqrt(design[:, :1]))
-            leverage = np.einsum("ij,ij->i", means @ output.inverse, means)[:, None]
-            between = (means @ output.matrix.T) ** 2 / output.variances
+            means = np.nan_to_num(design[:, 2:] / np.sqrt(design[:, 1:2]))
+            leverage = np.einsum("ij,ij->i", means @ output.inverse, means)[:, None].clip(0, 1)
+            between = np.nan_to_num((means @ output.matrix.T) ** 2 / output.variances)
             absorbed = np.fmax(shares, np.nan_to_num(leverage * between / shares, posinf=0.0))
-        left = (1 - absorbed).clip(0.0, 1.0)
-        biases.append((shares * left).sum(axis=0))
-        squares.append((shares**2 / np.maximum(left, LEAST_RESIDUAL)).sum(axis=0))
+            shared = _SHARED * design[:, :1] * between
+        kept = shares * (1 - absorbed).clip(0.0, 1.0)
+        true, kept = (
+            np.array([shares, shares + shared]),
+            np.array([kept, kept + shared * (1 - leverage)]),
+        )
+        left = np.fmax(kept / true, LEAST_RESIDUAL)
+        sums.append(np.array([true, kept, true**2 / left]).sum(axis=2))
     fourth = ((effects**2 / found.variances) ** 2).sum(axis=0).reshape(-1, k)
-    return Moments(
-        effects.T @ effects, np.transpose(biases), np.transpose(squares), fourth, len(effects)
-    )
+    true, kept, squares = np.moveaxis(sums, 0, -1)
+    return Moments(effects.T @ effects, true, kept, squares, fourth, len(effects))

@@ -43,7 +43,9 @@ class Equations:
         theta = fit.theta if fit.escape is None else fit.theta + fit.escape
         terms, density = Terms.of(fit.weighting, theta, sampled), None
         if isinstance(terms.family, Quantile) and len(terms.rows):
-            density = Density.of(terms.family, terms.rows.target, terms.eta, counts[terms.kept])
+            density = Density.of(
+                terms.family, terms.rows.target, terms.eta, counts[terms.kept], len(theta)
+            )
         return cls(fit.weighting, theta, conditioning(terms.rows).rotation, density)
 
     def tiles(self, rows: Rows, counts: np.ndarray | None, per_row: int) -> Iterator[Scores]:

@@ -21,9 +21,10 @@ from dask_mom._schema.limits import MAX_HESSIAN
 from dask_mom._schema.rows import Rows
 
 SCORES = np.linspace(-4.0, 4.0, 33)  # the normal scores at which quantiles are stored
-_MIN_ROWS, _ROWS_PER_BAND, _MAX_BANDS = 5, 300, 12
+_MIN_ROWS, _ROWS_PER_BAND, _MAX_BANDS = 5, 200, 16
 _MAX_LEVERAGE = 0.9  # a row that the fit follows more closely says nothing of the noise
 _SHRINKAGE = 7.0  # a prior deviation of about 0.3 on each column's effect on the log of the size
+_SCORING_STEPS, _LARGEST_RATIO = 6, 5.0  # a residual counts for at most so many usual ones
 _LEAST_POWER = 0.1  # a weight that matters less is a sampling weight, and no precision
 _HEAP = 0.01  # of the rows: a target that so many share at an end of the range is a bound
 
@@ -44,8 +45,12 @@ class RowNoise:
         from scipy.special import ndtri
 
         eta, tail = rows.predict(theta), (1 - level) / 2
+        if self.power:  # a row of weight 0 could have any target
+            rows = replace(rows, weights=np.maximum(rows.weigh(np.ones(len(rows))), 1e-200))
         places, sizes = self.places(family, rows, eta), self.sizes(family, rows, eta)
-        heaped = [np.interp(places, self.knots, shares) > tail for shares in self.at_ends]
+        at_ends = np.array([np.interp(places, self.knots, shares) for shares in self.at_ends])
+        # Of two heaped ends, the lighter one is left out if the misses can hold it.
+        heaped = (at_ends > tail) & ((at_ends > 2 * tail) | (at_ends >= at_ends[::-1]))
         bounds = []
         for side, sign in enumerate((1, -1)):
             tight, even = (
@@ -145,24 +150,26 @@ def _leverage(
 
 
 def _size_model(rows: Rows, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """A ridge regression of the logarithms of the residuals' sizes (Harvey, 1976): its slopes, its
-    prediction for each row without that row, and the power of the weight."""
+    """A Gamma regression of the residuals' sizes, with a ridge: its slopes, its linear prediction
+    for each row without that row, and the power of the weight."""
     sizes, ones, schema = np.abs(residuals), np.ones(len(rows)), rows.schema
-    logs, power = np.log(sizes + 0.3 * sizes.mean() + 1e-300), 0.0
     weights = np.log(rows.weigh(ones))
-    if weights.std() > 1e-6:
-        power = _weight_power(sizes, weights)
-        sizes = sizes * np.exp(power * weights)
-        logs = np.log(sizes + 0.3 * sizes.mean() + 1e-300)
-    logs -= logs.mean()
-    if schema.width > MAX_HESSIAN and not is_tall(rows):
+    power = _weight_power(sizes, weights) if weights.std() > 1e-6 else 0.0
+    sizes = sizes * np.exp(power * weights)
+    if not sizes.any() or (schema.width > MAX_HESSIAN and not is_tall(rows)):
         return schema.empty(), 0 * ones, power
     ridge = np.r_[np.full(schema.width - 1, _SHRINKAGE + schema.n_numeric), 0.0]
-    gram = rows.gram() if schema.width <= MAX_HESSIAN else rows.sparse_gram(ones)
-    slopes = factorise(gram, ridge)(rows.tdot(logs))
-    leverage = np.minimum(_leverage(rows, ones, ones, ridge, ridge == ridge), _MAX_LEVERAGE)
-    without = logs - (logs - rows.dot(slopes)) / (1 - leverage)
-    trust = np.clip(np.nan_to_num(without @ logs / (without @ without)), 0.0, 1.0)
+    solve = factorise(rows.gram() if schema.width <= MAX_HESSIAN else rows.sparse_gram(ones), ridge)
+    sizes, logs = sizes / sizes.mean(), 0 * ones
+    for _ in range(_SCORING_STEPS):
+        working = logs + np.minimum(sizes * np.exp(-logs), _LARGEST_RATIO) - 1
+        logs = rows.dot(slopes := solve(rows.tdot(working)))
+    leverage = np.minimum(
+        _leverage(rows, ones, ones, ridge, np.ones(schema.width, bool)), _MAX_LEVERAGE
+    )
+    without = working - (working - logs) / (1 - leverage)
+    spread = without - without.mean()
+    trust = np.clip(np.nan_to_num(spread @ working / (spread @ spread)), 0.0, 1.0)
     if not (trust and np.isfinite(slopes).all()):
         return schema.empty(), 0 * ones, power
     return trust * slopes, trust * without, power

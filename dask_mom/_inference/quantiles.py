@@ -11,6 +11,7 @@ from dask_mom._families import Quantile
 from dask_mom._families.base import ramp_gradient
 
 _TIED = 3  # rows that share a target
+_EVERYWHERE = 100.0  # times its surroundings: a heap that no coefficient escapes
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,13 @@ class Density:
     family: Quantile  # as it was smoothed for the fit
     bandwidth: float  # the scale of a logistic kernel
     ties: np.ndarray  # the targets that several rows share
+    discount: float  # undoes the excess of the rows that the fit passes through
+    coarse: bool  # whether the targets' steps exceed both the predictions' range and their error
 
     @classmethod
-    def of(cls, family: Quantile, y: np.ndarray, eta: np.ndarray, counts: np.ndarray) -> Density:
+    def of(
+        cls, family: Quantile, y: np.ndarray, eta: np.ndarray, counts: np.ndarray, width: int
+    ) -> Density:
         normal, level = NormalDist(), family.quantile
         z = normal.inv_cdf(level)
         reach = (1.96**2 * 1.5 * normal.pdf(z) ** 2 / (2 * z**2 + 1) / len(y)) ** (1 / 3)
@@ -36,11 +41,15 @@ class Density:
             gaps = np.r_[np.inf, np.diff(values), np.inf]
             step = float(np.median(np.minimum(gaps[near], gaps[near + 1])))
         bandwidth = max((high - low) / (2 * np.pi), step / 3, 2 * family.width)
-        return cls(family, float(bandwidth), values[sizes >= _TIED])
+        kernel = replace(family, width=bandwidth).hessian
+        discount = max(1 - width * kernel(y[:1], y[:1])[0] / (counts @ kernel(y, eta)), 0.5)
+        coarse = step > max(2 * float(eta.std()), 8 * family.width)
+        return cls(family, float(bandwidth), values[sizes >= _TIED], discount, coarse)
 
     def terms(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's gradient and curvature, and the fit's own curvature at tied targets."""
         share = ramp_gradient(eta - y, self.family.width)
         tied = 2 * share * (1 - share) / self.family.width * np.isin(y, self.ties)
-        curvature = replace(self.family, width=self.bandwidth).hessian(y, eta)
+        curvature = replace(self.family, width=self.bandwidth).hessian(y, eta) * self.discount
+        tied = np.maximum(tied, _EVERYWHERE * curvature) if self.coarse else tied
         return self.family.sharpened()[-1].gradient(y, eta), curvature, tied

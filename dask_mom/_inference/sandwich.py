@@ -16,6 +16,7 @@ from dask_mom._inference.influence import Influence, gram, whole
 from dask_mom._schema.rows import Rows
 
 LEAST_RESIDUAL = 0.05  # of its variance, that a row or cluster is taken to keep in its residual
+LEAST_DEGREES = 0.6  # two equal rows or clusters give 1, and a single one far less
 _PRIOR_DEGREES = 4  # the model's own variance weighs as much as so many rows
 _LEAST_BY_SCORES = 4  # degrees: the scores' fourth moments are too noisy to ask for fewer
 _HEAPED = 1.25  # how much denser than their surroundings tied targets may be at a quantile

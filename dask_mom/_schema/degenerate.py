@@ -1,7 +1,11 @@
 """Columns whose effect the data cannot tell."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from dask_mom._errors import DataError
+from dask_mom._schema.conditioning import conditioning
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.sample import Sample
 
@@ -25,6 +29,12 @@ def describe_degenerate(sample: Sample, varied: np.ndarray, penalised: bool) -> 
     tied = np.setdiff1d(np.arange(schema.width - (not schema.fit_intercept)), constant)
     for rows in (sample.uniform(4 * schema.width + 100), sample.rows):  # few rows clear most tables
         tied = _collinear(rows, tied) if len(tied) else tied
+    if (
+        len(tied) and schema.n_numeric > 1
+    ):  # a Gram matrix cannot tell nearly collinear from exactly
+        with suppress(DataError):  # a wrong row may blur them; the fit has checked those it kept
+            if rotation := conditioning(sample.rows).rotation:
+                tied = tied[rotation.undetermined(schema.width)[tied]]
     if names := [schema.names[j] for j in tied if j < schema.width - 1]:
         notes.append(
             f"These columns are collinear; only their joint effect is known: {_listed(names)}."

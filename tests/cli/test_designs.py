@@ -33,7 +33,7 @@ def test_an_offset_and_a_cluster_are_no_features(run, frame):
     facts = run(f"{line} --json").facts
     assert facts["features"] == ["age", "size", "region", "kind", "zip"]
     summary = load("m.json").summary(frame, "y", "area", cluster="firm")
-    np.testing.assert_allclose(facts["std_err"], summary.table.std_err)
+    np.testing.assert_allclose(np.array(facts["std_err"], float), summary.table.std_err)
 
 
 def test_screen_fits_a_formula(run, frame):
@@ -68,3 +68,19 @@ def test_predictions_are_on_the_scale_of_the_target(run, frame, loss):
     assert (
         run("screen houses.parquet --model m.json --report r.html --json").facts["n_outliers"] == 10
     )
+
+
+def test_intervals_of_shares_with_their_trials(run, folder):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=400), "n": rng.integers(5, 200, 400)})
+    frame["y"] = rng.binomial(frame.n, 1 / (1 + np.exp(-frame.x))) / frame.n
+    frame.to_parquet("s.parquet")
+    line = "fit s.parquet --target y --weights n --loss binomial -o m.json --json"
+    assert run(line).facts["target_set_aside"] < 0.01
+    line = "predict s.parquet --model m.json -o p.parquet"
+    for of in ("row", "mean"):
+        run(f"{line} --interval 0.8 --interval-of {of}")
+        expected = load("m.json").predict_interval(frame, 0.8, of=of)
+        np.testing.assert_allclose(pd.read_parquet("p.parquet")[["lower", "upper"]], expected)
+    assert "between 0 and 1" in run(f"{line} --interval 1", code=2).output
+    assert "needs --interval" in run(f"{line} --interval-of mean", code=2).output

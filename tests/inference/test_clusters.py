@@ -37,7 +37,7 @@ def test_errors_and_intervals_are_those_of_statsmodels_on_the_good_rows(weights)
     reference = clustered(smf.wls("y ~ a + b", good, weights=good.w if weights else 1.0), good)
     np.testing.assert_allclose(summary.table.std_err, np.roll(reference.bse, -1), rtol=1e-4)
     margins = np.roll(reference.params - reference.conf_int()[0], -1)
-    assert (summary.table.coef - summary.table.lower).div(margins).between(1, 1.06).all()
+    assert (summary.table.coef - summary.table.lower).div(margins).between(1, 1.1).all()
     assert "60 clusters" in summary.notes[0]
     assert any("precision" in note for note in summary.notes) == bool(weights)
 
