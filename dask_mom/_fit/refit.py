@@ -91,6 +91,8 @@ def make_plan(problem: Problem) -> Plan:
     rows = objective.sample
     if separated := separates(problem, rows, found.theta):
         ridge = FIRM * judge.schema.weight_scale * float(sample.expansion.max())
+        if problem.tol is None and not _is_tiny(objective):  # the prior decides the next digits
+            problem = replace(problem, tol=TOLERANCE)
     elif problem.estimand == "auto" and family in ALTERNATIVES and is_affordable(rows):
         other = None if problem.penalty else ALTERNATIVES[family](objective, found.theta)
         if other is None:
@@ -121,9 +123,14 @@ def _steadied(problem: Problem, plan: Plan) -> np.ndarray:
 def _solve(problem: Problem, objective: Objective, theta: np.ndarray, until: Any = None) -> Minimum:
     if not problem.sample.complete:
         return minimise(objective, theta, _ROUGH, MAX_PASSES, until=until)
-    tiny = len(objective.sample) * theta.size <= _TINY and is_affordable(objective.sample)
+    tiny = _is_tiny(objective)
     tol = (_ROUNDING if tiny else _EXACT) if problem.tol is None else problem.tol
     return minimise(objective, theta, tol, problem.max_iter or _MAX_STEPS, tiny, until)
+
+
+def _is_tiny(objective: Objective) -> bool:
+    rows = objective.sample
+    return len(rows) * rows.schema.empty().size <= _TINY and is_affordable(rows)
 
 
 def _first_point(problem: Problem, objective: Objective) -> np.ndarray:

@@ -20,6 +20,9 @@ from dask_mom._schema.rows import Rows
 
 _MEMORY, _MEMORY_VALUES = 20, 2**23  # past steps that L-BFGS keeps, and the most numbers in them
 _STALE = 0.4  # the log of the factor by which a level's curvature may be off
+_SKETCH_ROWS, _SKETCH_ROWS_PER_COEFFICIENT = 2000, 4
+_PASS_COST = 15  # a pass takes about as long as so many products with each row and coefficient
+_UNSEEN = 1e-3
 _FLAT = 1e-10  # of a diagonal entry: keeps collinear columns solvable
 
 
@@ -36,12 +39,14 @@ def is_tall(rows: Rows) -> bool:
     return is_dense(rows.numeric) and rows.schema.n_numeric < min(MAX_HESSIAN, len(rows) / 2)
 
 
-def model_hessian(terms: Terms, penalty: ElasticNet, diagonal: Any) -> Hessian:
+def model_hessian(terms: Terms, theta: np.ndarray, penalty: ElasticNet, diagonal: Any) -> Hessian:
     """`diagonal` is the table's, where a pass has measured it for raking, and else a scalar."""
     rows = terms.rows
     selects = penalty.l1.any() and len(rows) < rows.schema.width
     if is_affordable(rows) and not selects:
         return Matrix(terms.step_hessian())
+    if theta.ndim > 1 and theta.size <= MAX_HESSIAN and not penalty.l1.any():
+        return Sketched(terms, theta, penalty)
     if np.ndim(diagonal):
         return Raked(terms, penalty, diagonal)
     return LimitedMemory(_preconditioner(terms, penalty), rows.schema.width * rows.schema.n_outputs)
@@ -170,6 +175,42 @@ class Raked(LimitedMemory):
 
     def _factorised(self) -> Callable[[np.ndarray], np.ndarray]:
         return factorise(self.rows.sparse_gram(self.weights), self.ridge)
+
+
+class Sketched(LimitedMemory):
+    """For many classes, whose whole Hessian costs more than it saves. That of a few rows, drawn by
+    their curvature (Xu et al., 2016), is the preconditioner, and is renewed as the model moves."""
+
+    least_rate = 0.5
+
+    def __init__(self, terms: Terms, theta: np.ndarray, penalty: ElasticNet) -> None:
+        self.terms, self.theta, self.ridge = terms, theta, penalty.l2.repeat(theta.shape[1])
+        self.size = max(_SKETCH_ROWS, _SKETCH_ROWS_PER_COEFFICIENT * theta.size)
+        cost = min(self.size, len(terms.rows)) * theta.size / max(len(terms.rows), 1)
+        self.period, self.n_steps = 3 + int(cost / _PASS_COST), 0
+        super().__init__(self._factorised(), theta.size)
+
+    def update(self, step: np.ndarray, change: np.ndarray, measured: np.ndarray | None) -> None:
+        self.theta, self.n_steps = self.theta + step, self.n_steps + 1
+        super().update(step, change, measured)
+        if self.n_steps % self.period == 0:
+            self.terms = self.terms._replace(eta=self.terms.rows.predict(self.theta))
+            self.solve = self._factorised()
+            self.memory.clear()
+
+    def _factorised(self) -> Callable[[np.ndarray], np.ndarray]:
+        rows, family, weights, eta, _ = self.terms
+        curvature = self.terms.diagonal.sum(axis=1)
+        chances = np.minimum(self.size * curvature / curvature.sum(), 1.0)
+        if len(rows) <= self.size:
+            chances[:] = 1.0
+        drawn = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0.0) > 0
+        few = Terms(rows.take(drawn), family, weights[drawn] / chances[drawn], eta[drawn], drawn)
+        hessian = few.hessian()
+        # A column that the drawn rows hardly hold keeps some of its curvature in the others.
+        floor = rows.squares(curvature).repeat(eta.shape[1])
+        solve = factorise(hessian, self.ridge + _UNSEEN * floor / eta.shape[1])
+        return lambda v: solve(v.ravel()).reshape(v.shape)
 
 
 def _per_entry(strengths: np.ndarray, theta: np.ndarray) -> np.ndarray:

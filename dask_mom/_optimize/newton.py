@@ -13,6 +13,7 @@ from dask_mom._optimize.rotated import Rotated
 
 #: If a step is over this share of the last, the Hessian is poor, and the next pass measures it.
 _SLOW = 0.3
+_LEAST_CLASS_NOISE = 0.5
 _SUFFICIENT = 1e-4  # Armijo's share of the promised decrease
 _ROUNDING = 1e-13  # relative: a smaller decrease, or a smaller step, cannot be seen
 
@@ -51,11 +52,15 @@ def minimise(
         return Minimum(theta, not here.weight, here.n_set_aside, [])
     penalty = objective.summed_penalty(here.weight)
     terms = Terms.of(objective.curved or objective.weighting, theta, objective.sample)
-    hessian = Matrix(here.hessian) if measured else model_hessian(terms, penalty, here.hessian)
+    hessian = (
+        Matrix(here.hessian) if measured else model_hessian(terms, theta, penalty, here.hessian)
+    )
     if objective.curved:  # near a kink, a short step does not show that little is left
         hessian.least_rate = max(hessian.least_rate, 0.5)
     history: list[dict[str, Any]] = []
     last, length, first, dispersion = np.inf, 1.0, here.value or 1.0, terms.dispersion
+    # Labels are never less noisy than their likelihood says, however well they are separated.
+    least_noise = _LEAST_CLASS_NOISE * (objective.sample.schema.classes is not None)
 
     def cost(point: np.ndarray, found: Sums) -> float:
         return found.value + penalty.value(point)
@@ -66,6 +71,7 @@ def minimise(
             target = hessian.move(theta, step, 1.0, penalty)
             promise = hessian.promise(theta, step, here.gradient, penalty)
             noise = dispersion * min(abs(here.value / first), 1.0)  # it falls as the fit nears
+            noise = max(noise, least_noise)
             size = float(np.sqrt(max(promise, 0.0) / max(noise, 1e-300) / theta.size))
             rate = (
                 max(size / last, hessian.least_rate)

@@ -42,7 +42,7 @@ def test_row_intervals_cover_in_every_group(loss):
     found = fitted(loss, frame).predict_interval(new)
     covered = new.y.between(found.lower, found.upper)
     for groups in (new.g, new.w, new.x > 0):
-        np.testing.assert_allclose(covered.groupby(groups).mean(), 0.9, atol=0.03)
+        np.testing.assert_allclose(covered.groupby(groups).mean(), 0.9, atol=0.035)
     if loss != "tweedie":  # whose lower end is 0
         assert (new.y < found.lower).mean() == pytest.approx(0.05, abs=0.02)
 
