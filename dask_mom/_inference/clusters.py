@@ -194,5 +194,5 @@ def _moments(found: Influence, totals: Totals, few: bool) -> Moments:
         left = np.fmax(kept / true, LEAST_RESIDUAL)
         sums.append(np.array([true, kept, true**2 / left]).sum(axis=2))
     fourth = ((effects**2 / found.variances) ** 2).sum(axis=0).reshape(-1, k)
-    true, kept, squares = np.moveaxis(sums, 0, -1)
+    true, kept, squares = np.moveaxis(np.array(sums), 0, -1)
     return Moments(effects.T @ effects, true, kept, squares, fourth, len(effects))
