@@ -10,10 +10,12 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from dask_mom._compose.fit import Settings
+from dask_mom._engine.scanned import ScannedTable
+from dask_mom._errors import DataError
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.intervals import IntervalMixin
 from dask_mom._estimators.streaming import StreamingModel, can_stream
-from dask_mom._families import REGRESSION, Family
+from dask_mom._families import REGRESSION, Binomial, Family
 from dask_mom._fit.predict import mean
 from dask_mom._fit.problem import Fit
 from dask_mom._judge.amounts import judge_amounts
@@ -206,6 +208,19 @@ class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
         if found.variation == 0:
             return float(found.error <= 1e-24 * found.weight * found.mean**2)
         return float(1.0 - found.error / found.variation)
+
+    def _check_table(self, table: ScannedTable) -> None:
+        family, sample = self._settings().family, table.sample
+        if not isinstance(family, Binomial):
+            return
+        y, valid = sample.rows.target, family.is_valid(sample.rows.target)
+        if (share := np.average(~valid, weights=sample.expansion)) >= 0.5:
+            raise DataError(
+                f"{share:.0%} of the targets, such as {y[~valid][0]:g}, are no shares from 0 to 1. "
+                "Divide the successes by their trials, and pass those as sample_weight."
+            )
+        if np.mean(y[valid]) in family.support:
+            raise DataError(f"Every share is {y[valid][0]:g}, so there is nothing to fit.")
 
     def _adopt(self, fit: Fit, settings: Settings, alpha: float) -> None:
         super()._adopt(fit, settings, alpha)

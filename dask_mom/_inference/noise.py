@@ -58,7 +58,8 @@ class RowNoise:
                 for share in (2 * tail, tail)
             )
             found = family.mean(eta) + sizes * np.where(heaped[1 - side], tight, even)
-            found -= sign * 1e-9 * (np.abs(found) + sizes)  # rounding must not lose a tied target
+            # Rounding must not lose a tied target.
+            found -= sign * 1e-9 * (np.abs(found) + np.abs(found - family.mean(eta)))
             bounds.append(np.where(heaped[side], self.ends[side], found))
         return np.sort(np.clip(np.column_stack(bounds), *self.ends), axis=1)
 

@@ -21,6 +21,7 @@ from dask_mom._schema.schema import Schema
 #: below the second, the columns do.
 _WEAK, _LOST = 3e-5, 1e-11
 _CLEAR_GAP = 3e-6  # exact collinearity lies at least this far below the last real direction
+_TELLING = 5.0  # standard errors, of the target's slope along a direction
 _ROWS, _ROWS_PER_COLUMN = 2000, 4  # so many rows clear most tables
 
 
@@ -120,6 +121,12 @@ def _by_singular_values(rows: Rows, means: np.ndarray, keeps_levels: bool) -> Co
     _, values, vectors = np.linalg.svd(factor / sizes, full_matrices=False)
     rounding = _single_precision(rows)
     real = values > max(_LOST, rounding)
+    if (doubtful := ~real & (values > _LOST)).any():  # rounding alone tells nothing of the target
+        held, y = values > _LOST, rows.target - rows.schema.one * rows.target.mean()
+        sums = rows.tdot(y)[:-1]
+        effects = np.divide(vectors @ (sums / sizes), values, out=0 * values, where=held)
+        noise = np.sqrt(max(y @ y - effects @ effects, 1e-10 * (y @ y)) / len(y))
+        real |= doubtful & (np.abs(effects) > _TELLING * noise)
     if not real.any() or (least := values[real].min()) > _WEAK:
         return Conditioning(float(np.min(values[real] ** 2, initial=1.0)))
     if not (rounding or real.all()) and values[~real].max() > _CLEAR_GAP * least:

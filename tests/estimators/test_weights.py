@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from dask_mom import MOMClassifier, MOMRegressor, MOMSearchCV, load, save
+from dask_mom import DataError, MOMClassifier, MOMRegressor, MOMSearchCV, load, save
 from tests.helpers import coefficients
 
 
@@ -85,3 +85,10 @@ def test_metadata_reaches_the_search_s_predict(asks):
         asking.set_fit_request(offset=True).set_predict_request(offset=True)
         pipeline = make_pipeline(search).fit(X, frame.y + offset, offset=offset)
         np.testing.assert_allclose(pipeline.predict(X, offset=offset), frame.y + offset, atol=0.5)
+
+
+@pytest.mark.parametrize(("factor", "words"), [(100, "are no shares"), (0, "Every share is 0")])
+def test_targets_that_are_no_shares_are_refused(factor, words):
+    frame = shares()
+    with pytest.raises(DataError, match=words):
+        MOMRegressor(loss="binomial").fit(frame[["x"]], factor * frame.y)

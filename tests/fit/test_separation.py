@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn.metrics import log_loss
 
-from dask_mom import DataError, FitWarning, MOMClassifier, MOMRegressor
+from dask_mom import DataError, DataWarning, FitWarning, MOMClassifier, MOMRegressor
 
 
 def policies(n=2000):
@@ -109,3 +109,14 @@ def test_raw_powers_of_a_year_give_the_fit_of_centred_ones(loss, terms):
 def test_powers_that_rounding_has_ruined_are_refused():
     with pytest.raises(DataError, match="poly"):
         MOMRegressor(formula=" + ".join(f"I(year**{k})" for k in range(1, 8))).fit(years(), "y")
+
+
+def test_single_precision_keeps_a_weak_direction_only_if_the_target_follows_it():
+    frame = years()
+    X, y = np.float32(frame.year.to_numpy()[:, None] ** [1, 2, 3]), frame.t**3 + np.cos(frame.index)
+    columns = np.column_stack([(X - X.mean(0, float)) / X.std(0, float), np.ones(len(X))])
+    expected = columns @ np.linalg.lstsq(columns, y)[0]
+    np.testing.assert_allclose(MOMRegressor().fit(X, y).predict(X), expected, atol=1e-4)
+    X = np.float32(np.random.default_rng(0).normal(size=(400, 2)) @ [[1, 0, 1], [0, 1, 1]])
+    with pytest.warns(DataWarning, match="collinear"):
+        assert np.abs(MOMRegressor().fit(X, y).coef_).max() < 1

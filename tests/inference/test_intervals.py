@@ -99,3 +99,9 @@ def test_what_cannot_be_given_is_refused_with_the_cause():
             model.predict_interval(frame, **options)
     with pytest.raises(ValueError, match="fitted again"):
         load(FIXTURES / "v2" / "regressor.json").predict_interval(frame)
+
+
+def test_intervals_follow_the_target_s_unit():
+    frame = table("squared", 300)
+    small = fitted("squared", frame.assign(y=frame.y * 1e-30)).predict_interval(frame)
+    np.testing.assert_allclose(small * 1e30, fitted("squared", frame).predict_interval(frame), 1e-6)
