@@ -10,6 +10,7 @@ import numpy as np
 from distributed import LocalCluster
 
 from dask_mom import MOMClassifier, MOMRegressor
+from dask_mom._compose.fit import judge_table
 from dask_mom._engine.scanned import scanned
 from dask_mom._families import CLASSIFICATION
 from dask_mom._io.open import open_source
@@ -73,7 +74,7 @@ def make_problem(
     with scanned(source, seed=seed, **(scan or {})) as table:
         kind = MOMClassifier if loss in CLASSIFICATION else MOMRegressor
         settings = kind(loss=loss, l1_ratio=l1_ratio, random_state=seed)._settings()
-        problem = settings.problem(table, table.sample, settings.judge(table.sample), alpha)
+        problem = settings.problem(*judge_table(table, table.sample, settings)[:3], alpha)
         yield replace(problem, seed=seed, **fields)
 
 

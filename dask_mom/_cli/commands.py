@@ -141,7 +141,7 @@ def _check_judge(given: dict[str, Any]) -> None:
     if given["model"] is not None:
         idle, why = fitting, "does not go with --model, which is fitted already"
     elif given["target"] is None:
-        detecting = ("save_model", "features", "exclude", "random_state")
+        detecting = ("save_model", "features", "exclude", "random_state", "trust")
         idle, why = (
             [name for name in [*fitting, "offset"] if name not in detecting],
             "needs --target",

@@ -33,6 +33,8 @@ _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 def new_model(given: Mapping[str, Any]) -> Any:
     """The estimator that the options describe; without a target, the detector."""
     settings = {name: given[name] for name in [*SETTINGS, "missing"] if given[name] is not None}
+    if list(settings.get("trust", ())) == ["all"]:
+        settings["trust"] = "all"
     try:
         if given["target"] is None:
             parameters.seed(given["random_state"] or 0)

@@ -86,6 +86,9 @@ MODEL = _section(
         "Fit the typical row, or the mean without the gross rows.",
         "auto",
     ),
+    _option(
+        "--trust", Names(), "Columns whose cells are never wrong, or all.", metavar="COLUMN,...|all"
+    ),
     _switch("fit-intercept", "Fit an intercept."),
     _switch("standardize", "Penalise the robustly scaled coefficients."),
     _option("--random-state --seed", Number(whole=True), "Seeds the sample and the blocks.", 0),

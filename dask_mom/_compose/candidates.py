@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from dask_mom._compose.fit import Settings, fit_table
+from dask_mom._compose.fit import Judged, Settings, fit_table
 from dask_mom._engine.data import Data
 from dask_mom._events import emit
-from dask_mom._judge.judge import Judge
+from dask_mom._fit.reference import Reference
 from dask_mom._schema.sample import Sample
 from dask_mom._tuning.folding import Folding
 from dask_mom._tuning.lockstep import Training, run_together
@@ -23,20 +23,25 @@ _MAX_TOGETHER = 100
 
 
 def fit_candidates(
-    data: Data, sample: Sample, judge: Judge, candidates: Sequence[Settings], folding: Folding
+    data: Data,
+    sample: Sample,
+    reference: Reference,
+    candidates: Sequence[Settings],
+    folding: Folding,
 ) -> np.ndarray:
     """Models of shape (folds, candidates, *theta.shape). One judge serves them all."""
     found: dict[int, np.ndarray] = {}
     for group in _penalty_groups(candidates):
         problems = [
-            candidates[i].problem(data, sample, judge, candidates[i].alpha or 0.0) for i in group
+            candidates[i].problem(data, sample, reference, candidates[i].alpha or 0.0)
+            for i in group
         ]
         weakest = min(problems, key=lambda problem: (problem.penalty.l1 + problem.penalty.l2).sum())
         thetas = fit_penalties(weakest, [problem.penalty for problem in problems], folding)
         if thetas is not None:
             found.update(zip(group, thetas.swapaxes(0, 1), strict=True))
     if others := [i for i in range(len(candidates)) if i not in found]:
-        models = _fit_each(data, sample, judge, [candidates[i] for i in others], folding)
+        models = _fit_each(data, sample, reference, [candidates[i] for i in others], folding)
         found.update(zip(others, models, strict=True))
     return np.stack([found[i] for i in range(len(candidates))], axis=1)
 
@@ -51,13 +56,17 @@ def _penalty_groups(candidates: Sequence[Settings]) -> list[list[int]]:
 
 
 def _fit_each(
-    data: Data, sample: Sample, judge: Judge, candidates: Sequence[Settings], folding: Folding
+    data: Data,
+    sample: Sample,
+    reference: Reference,
+    candidates: Sequence[Settings],
+    folding: Folding,
 ) -> np.ndarray:
     """The whole fit for each fold and candidate, with shape (candidates, folds, *theta.shape)."""
     trainings = [Training.of(data, folding, fold) for fold in range(folding.n_folds)]
     samples = [training.sample(sample) for training in trainings]
     jobs = [
-        (training, partial(_theta, part, judge, settings))
+        (training, partial(_theta, part, reference, settings))
         for settings in candidates
         for training, part in zip(trainings, samples, strict=True)
     ]
@@ -70,5 +79,5 @@ def _fit_each(
     return np.reshape(thetas, (len(candidates), folding.n_folds, *thetas[0].shape))
 
 
-def _theta(sample: Sample, judge: Judge, settings: Settings, data: Data) -> np.ndarray:
-    return fit_table(data, sample, settings, judge)[0].theta
+def _theta(sample: Sample, reference: Reference, settings: Settings, data: Data) -> np.ndarray:
+    return fit_table(Judged(data, sample, reference), settings)[0].theta

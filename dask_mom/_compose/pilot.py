@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from dask_mom._compose.fit import Settings
+from dask_mom._compose.fit import Settings, judge_table
 from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError
 from dask_mom._fit.problem import Problem
@@ -77,15 +77,15 @@ def _fit(table: ScannedTable, settings: Settings, n_rows: int) -> Pilot | None:
     simple = schema.n_outputs == 1 and schema.class_weights is None and schema.width <= _MAX_WIDTH
     if not (simple and is_dense(sample.rows.numeric)) or len(schema.classes or ()) == 1:
         return None
-    judge = settings.judge(sample)
-    problem = settings.problem(table, sample, judge, settings.alpha or 0.0)
+    data, sample, reference, *_ = judge_table(table, sample, settings)
+    problem = settings.problem(data, sample, reference, settings.alpha or 0.0)
     fit = refit(replace(problem, tol=_TOLERANCE, max_iter=None))
     if fit.weighting is None or fit.weighting.family != settings.family or not fit.converged:
         return None
     if _foreseen_error(problem, fit.weighting, fit.theta, n_rows) > (settings.tol or TOLERANCE):
         return None
     assert sample.raw is not None
-    sieve = Sieve.of(settings.family, judge, fit.theta, sample.rows)
+    sieve = Sieve.of(settings.family, reference, fit.theta, sample.rows)
     return Pilot(sieve, sample.raw)
 
 

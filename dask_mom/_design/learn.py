@@ -10,10 +10,8 @@ import numpy as np
 
 from dask_mom._design.design import MISSING, Design
 from dask_mom._errors import DataError
-from dask_mom._judge.cells import learn_cells
-from dask_mom._judge.residuals import cells_beside
+from dask_mom._judge.learn import ordinary_cells
 from dask_mom._schema.limits import MAX_COLUMNS, MAX_LEVELS
-from dask_mom._schema.rows import Rows
 from dask_mom._schema.sample import Sample
 from dask_mom._schema.scaling import column_scales
 from dask_mom._schema.schema import Schema
@@ -109,7 +107,7 @@ def _with_bases(design: Design, sample: Sample, gaps: Any) -> Design:
         raise DataError(f"In the formula, {name!r} is undefined in most rows.")
     if not any(factor.basis for factor in values):
         return design
-    ordinary, bases = _ordinary_cells(sample)[:n], []
+    ordinary, bases = ordinary_cells(sample)[:n], []
     if gaps is not None:
         ordinary &= gaps[:n, : rows.schema.n_numeric].toarray() == 0
     for factor, own in values.items():
@@ -117,17 +115,6 @@ def _with_bases(design: Design, sample: Sample, gaps: Any) -> Design:
             used = ordinary[:, design.inputs(factor)].all(axis=1) & (undefined < 0)
             bases.append(factor.basis.learn(own[:n][used] if used.any() else own))
     return replace(design, bases=tuple(bases))
-
-
-def _ordinary_cells(sample: Sample) -> np.ndarray:
-    """Those that are not wrong, by the judge's own rule."""
-    rows: Rows = sample.rows
-    if rows.schema.classes is None:
-        cells = cells_beside(sample, np.ones(len(rows), dtype=bool))
-    else:
-        cells = learn_cells(sample, np.empty((len(rows), 0)), [rows.target.astype(np.intp)])
-    distances = rows.numeric - cells.centre
-    return (-distances <= cells.limit[0]) & (distances <= cells.limit[1])
 
 
 def _check_size(design: Design) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -19,7 +19,6 @@ from dask_mom._estimators.streaming import StreamingModel, can_stream
 from dask_mom._families import CLASSIFICATION
 from dask_mom._fit import predict
 from dask_mom._fit.problem import Fit
-from dask_mom._judge.labels import judge_labels
 
 
 def _has_probabilities(model: MOMClassifier) -> bool:
@@ -53,7 +52,6 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
 
     _target = "classes"
     _losses = CLASSIFICATION
-    _learner = staticmethod(judge_labels)
 
     def __init__(
         self,
@@ -74,6 +72,7 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         max_iter: int | str = "auto",
         tol: float | str = "auto",
         formula: str | None = None,
+        trust: str | Sequence[str | int] = (),
         missing: str = "raise",
         random_state: Any = 0,
     ) -> None:
@@ -93,6 +92,7 @@ class MOMClassifier(ClassifierMixin, StreamingModel):
         self.max_iter = max_iter
         self.tol = tol
         self.formula = formula
+        self.trust = trust
         self.missing = missing
         self.random_state = random_state
 

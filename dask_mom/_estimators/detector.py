@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -13,50 +13,55 @@ from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dask_mom._covariance.fit import fit_scatter
-from dask_mom._covariance.measures import THRESHOLD
-from dask_mom._covariance.model import Scatter
+from dask_mom._design.learn import admitting_gaps
+from dask_mom._engine.scanned import ScannedTable
 from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features, MOMEstimator
 from dask_mom._estimators.screening import ScreeningMixin
 from dask_mom._findings.baseline import Baseline, learn_baseline
-from dask_mom._findings.roles import CALENDAR, DATE, EMPTY, describe_roles
+from dask_mom._findings.roles import EMPTY, GROWING, describe_roles
 from dask_mom._io.output import map_column
-from dask_mom._schema.chunk import Chunk, Layout
+from dask_mom._judge.judge import THRESHOLD, Judge
+from dask_mom._judge.learn import Trust, learn_judge, trusted_columns
+from dask_mom._judge.verdicts import column_names
+from dask_mom._schema.chunk import Layout
+from dask_mom._schema.learn import sampled_rows
 from dask_mom._schema.schema import Schema
-from dask_mom._screening.detection import ScatterJudge, labels, normality
-from dask_mom._screening.profile import profile
+from dask_mom._screening.detection import Detection, labels, normality
 from dask_mom._screening.screener import Screener
 
 _MIN_ROWS = 3
 
 
 class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
-    """Finds rows that lie far from a robust centre and scatter.
+    """Finds the wrong cells of a table that has no target, and names their causes.
 
-    Skewed, discrete and mostly-zero columns are first put on a normal scale. The fit reads the
-    data once, and resists up to about a fifth of bad rows. Keys, dates, calendar fields and running
-    numbers are recognised, and not scored.
+    Each cell is compared with its column, and with what the rest of its row suggests. The fit reads
+    the data once. Keys, dates, calendar fields and running numbers are recognised, and not scored.
 
     Parameters
     ----------
     threshold : float or "auto", default="auto"
         Rows that score higher, in robust standard deviations, are outliers. "auto" is 4: scores
         are calibrated to the table's own tails, so that few ordinary rows pass it.
+    trust : list of str or int, or "all", default=()
+        The columns whose cells are never wrong.
     missing : {"raise", "drop", "keep"}, default="raise"
         With "drop", a row that has a missing value is left out of the fit, and gets null results.
         With "keep" it is fitted and judged by the cells that it has.
     random_state : int, Generator or None, default=0
-        Seeds the sample and the blocks.
+        Seeds the sample.
 
     Attributes
     ----------
+    causes_ : pandas.DataFrame
+        A row for each thing found wrong: ``column``, ``cause``, ``value``, ``n_rows``, ``message``.
     threshold_ : float
     offset_ : float
         Minus `threshold_`: ``decision_function = score_samples - offset_``.
     location_ : ndarray of shape (n_numeric_features,)
-        The median of each numeric column without its gross values; 0 for a key.
+        The centre of each numeric column without its wrong values; 0 for a key.
     column_roles_ : dict
         For each feature that is no plain measurement, what it is: "date", "calendar field",
         "running number", "key", "free text", "one value a file" or "empty", none of which is
@@ -69,9 +74,15 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
     _missing_rules = ("raise", "drop", "keep")
 
     def __init__(
-        self, *, threshold: float | str = "auto", missing: str = "raise", random_state: Any = 0
+        self,
+        *,
+        threshold: float | str = "auto",
+        trust: str | Sequence[str | int] = (),
+        missing: str = "raise",
+        random_state: Any = 0,
     ) -> None:
         self.threshold = threshold
+        self.trust = trust
         self.missing = missing
         self.random_state = random_state
 
@@ -102,21 +113,13 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
                     "sample(s)."
                 )
             baseline = learn_baseline(table)
-            unscored, layout = _unscored(baseline, table.schema.layout), table.schema.layout
-            new_rates = [baseline.new_rate(name) for name in layout.coded]
-            dated = not {DATE, CALENDAR}.isdisjoint(unscored.values())
-            scatter = fit_scatter(
-                table.sample, table.tally.levels, unscored, new_rates, dated, seed
-            )
+            unscored = _unscored(baseline, table.schema.layout)
+            schema = baseline.conceal(table.schema, table.tally.levels)
+            judge = _learn(table, schema, baseline, unscored, parameters.trust(self.trust), seed)
             self._describe(table, baseline)
-            self.threshold_ = threshold or THRESHOLD
-            trusted = scatter.score(Chunk(table.sample.rows.numeric)).score <= THRESHOLD
-            self._schema = baseline.conceal(table.schema, table.tally.levels)
-            sizes = profile(table.sample, trusted, unscored)
-            self._judge = ScatterJudge(_within(scatter, self._schema), sizes, self.threshold_)
-        self.offset_ = -self.threshold_
-        self.location_ = self._schema.centre.copy()
-        self.location_[scatter.scored] = scatter.tails.centre
+        self._schema, self.threshold_ = schema, threshold or THRESHOLD
+        self._judge, self.offset_ = Detection(judge, self.threshold_), -self.threshold_
+        self.location_ = judge.centre[: schema.n_numeric].copy()
         if unscored:
             message = f"These columns are not scored as measurements: {describe_roles(unscored)}."
             warnings.warn(message, DataWarning, stacklevel=2)
@@ -163,18 +166,28 @@ class MOMOutlierDetector(ScreeningMixin, OutlierMixin, MOMEstimator):
         return tags
 
 
-def _within(scatter: Scatter, schema: Schema) -> Scatter:
-    """With the levels of `schema` alone. The others count as new ones."""
-    rarity = []
-    for scores, every, kept in zip(
-        scatter.rarity, scatter.schema.levels, schema.levels, strict=True
-    ):
-        known = dict(zip(every, scores, strict=False))
-        new = min(
-            [*scores[-1:], *(known[level] for level in known.keys() - set(kept))], default=0.0
-        )
-        rarity.append(np.array([*(known.get(level, new) for level in kept), new])[: len(scores)])
-    return replace(scatter, schema=schema, rarity=tuple(rarity))
+def _learn(
+    table: ScannedTable,
+    schema: Schema,
+    baseline: Baseline,
+    unscored: dict[str, str],
+    trust: Trust,
+    seed: int,
+) -> Judge:
+    """Under the `schema` that holds no rare level."""
+    assert table.sample.raw is not None
+    sample = replace(table.sample, rows=sampled_rows(table.sample.raw, admitting_gaps(schema)))
+    names, novelty = column_names(schema), {}
+    coded = zip(schema.layout.coded, schema.levels, table.tally.levels, strict=True)
+    for name, levels, counts in coded:
+        if name not in unscored:
+            n_rare = counts.total() - sum(counts[level] for level in levels)
+            share = (n_rare + 0.5) / (counts.total() + 1)
+            novelty[names.index(name)] = max(share, baseline.new_rate(name))
+    ignored = {names.index(name) for name in unscored}
+    growing = [names.index(name) for name, role in baseline.roles.items() if role == GROWING]
+    trusted = trusted_columns(trust, schema)
+    return learn_judge(sample, seed, trusted, ignored, novelty, growing=growing)
 
 
 def _unscored(baseline: Baseline, layout: Layout) -> dict[str, str]:

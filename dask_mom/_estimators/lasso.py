@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from dask_mom._estimators.regressor import MOMRegressor
@@ -44,6 +45,7 @@ class MOMLasso(MOMRegressor):
         max_iter: int | str = "auto",
         tol: float | str = "auto",
         formula: str | None = None,
+        trust: str | Sequence[str | int] = (),
         missing: str = "raise",
         random_state: Any = 0,
     ) -> None:
@@ -61,5 +63,6 @@ class MOMLasso(MOMRegressor):
         self.max_iter = max_iter
         self.tol = tol
         self.formula = formula
+        self.trust = trust
         self.missing = missing
         self.random_state = random_state

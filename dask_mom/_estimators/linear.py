@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dask_mom._compose.fit import JudgeLearner, Settings, fit_table
+from dask_mom._compose.fit import Judged, Settings, fit_table, judge_table
 from dask_mom._compose.pilot import fit_pilot
 from dask_mom._design.formula import Formula, read_formula
 from dask_mom._design.learn import DesignLearner, describe_undefined
@@ -27,17 +28,16 @@ from dask_mom._families import Family
 from dask_mom._fit.diagnostics import describe_far_values, describe_invalid_targets
 from dask_mom._fit.predict import Agreement, Scorer
 from dask_mom._fit.problem import Fit
+from dask_mom._fit.reference import Reference
 from dask_mom._fit.sieve import Pilot, Sifted
 from dask_mom._inference.assess import assess
 from dask_mom._io.open import fitted_weights, has_column
 from dask_mom._io.source import Source
-from dask_mom._judge.judge import Judge
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.degenerate import describe_degenerate
 from dask_mom._schema.learn import Designer
 from dask_mom._schema.sample import Sample
-from dask_mom._screening.linear import LinearJudge, feature_shape
-from dask_mom._screening.profile import profile
+from dask_mom._screening.linear import LinearJudge
 
 
 class NotConvergedWarning(FitWarning, ConvergenceWarning):
@@ -46,7 +46,6 @@ class NotConvergedWarning(FitWarning, ConvergenceWarning):
 
 class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
     _losses: Mapping[str, type[Family]]
-    _learner: JudgeLearner
     _missing_rules = ("raise", "drop", "keep")
     formula: str | None
 
@@ -91,7 +90,7 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
 
     def _settings(self) -> Settings:
         self._formula()
-        return resolve(self.get_params(), self._losses, self._learner)
+        return resolve(self.get_params(), self._losses)
 
     def _formula(self) -> Formula | None:
         if not isinstance(self.formula, str | None):
@@ -134,17 +133,24 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
             )
         return source
 
+    def _judged(self, table: ScannedTable, settings: Settings, may_read: bool = True) -> Judged:
+        self._check_table(table)
+        vote = settings.refine and not table.source.in_memory
+        return judge_table(table, table.sample, settings, vote, may_read)
+
     def _fit_table(
         self, table: ScannedTable, settings: Settings, pilot: Pilot | None = None
     ) -> Self:
-        self._check_table(table)
+        judged = self._judged(table, settings, may_read=pilot is None)
         sifted = Sifted(pilot, table.summed, table.rest) if pilot else None
-        fit, judge, alpha = fit_table(table, table.sample, settings, sifted=sifted)
+        fit, reference, alpha = fit_table(judged, settings, sifted)
         notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
         self._describe(table)
+        self._describe_columns(reference.schema)
         self._adopt(fit, settings, alpha)
-        self._adopt_judge(table.sample, judge, settings)
-        notes += describe_far_values(table.sample, judge) if settings.refine else []
+        sample = replace(table.sample, rows=table.sample.rows.mended(reference.schema))
+        self._adopt_judge(sample, reference, settings)
+        notes += describe_far_values(judged.sample, reference.judge) if settings.refine else []
         notes += describe_undefined(table.sample)
         notes += describe_invalid_targets(table.sample, settings.family)
         for note in notes:
@@ -163,11 +169,10 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         self.history_, self.rejected_chunks_ = fit.history, list(fit.rejected_chunks)
         self.n_set_aside_, self.n_blocks_ = fit.n_set_aside, fit.n_blocks
 
-    def _adopt_judge(self, sample: Sample, judge: Judge, settings: Settings) -> None:
+    def _adopt_judge(self, sample: Sample, reference: Reference, settings: Settings) -> None:
         """What `screen` and `summary` need, once the fit is adopted."""
-        fit, kept = self._fit, judge.kept(sample.rows)
-        usual = profile(sample.of_cells, kept), feature_shape(sample, kept)
-        self._judge = LinearJudge(judge, settings.family, fit.theta, fit.weighting, *usual)
+        fit = self._fit
+        self._judge = LinearJudge(reference, settings.family, fit.theta, fit.weighting)
         penalty = ElasticNet.of(self.alpha_, settings.l1_ratio, settings.units(sample.rows.schema))
         self._errors = assess(sample, fit, settings.family, penalty)
 

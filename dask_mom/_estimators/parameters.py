@@ -1,7 +1,7 @@
 """Checks of single parameters. Each returns the value in the form that solvers take."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -72,3 +72,12 @@ def _is(value: Any, kind: type) -> bool:
 
 def _is_word(value: Any, words: tuple[str, ...]) -> bool:
     return isinstance(value, str) and value in words
+
+
+def trust(value: Any) -> str | tuple[str | int, ...]:
+    """The word "all", or the columns as a tuple. One name may stand alone."""
+    if isinstance(value, str):
+        return value if value == "all" else (value,)
+    if not isinstance(value, Iterable) or not all(isinstance(c, str | Integral) for c in value):
+        raise ValueError(f"trust must be 'all' or a list of columns, got {value!r}.")
+    return tuple(column if isinstance(column, str) else int(column) for column in value)

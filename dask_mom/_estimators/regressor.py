@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -15,23 +16,15 @@ from dask_mom._errors import DataError
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.intervals import IntervalMixin
 from dask_mom._estimators.streaming import StreamingModel, can_stream
-from dask_mom._families import REGRESSION, Binomial, Family
+from dask_mom._families import REGRESSION, Binomial
 from dask_mom._fit.predict import mean
 from dask_mom._fit.problem import Fit
-from dask_mom._judge.amounts import judge_amounts
-from dask_mom._judge.judge import Judge
-from dask_mom._judge.residuals import judge_numbers
-from dask_mom._schema.sample import Sample
-
-
-def _learn_judge(sample: Sample, family: Family, seed: int, handed: list[np.ndarray]) -> Judge:
-    return (judge_amounts if family.log_link else judge_numbers)(sample, family, seed, handed)
 
 
 class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
     """Linear regression that gives the model of the clean rows, at any scale.
 
-    A scan draws a sample, from which a judge learns which rows are wrong. A few passes then give
+    A scan draws a sample, from which a judge learns which cells are wrong. A few passes then give
     the classical fit to all the others. Nothing needs tuning.
 
     Parameters
@@ -57,7 +50,7 @@ class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
     objective : {"minmax", "min"}
         Whether blocks are ranked by a difference of losses or by the loss.
     n_blocks : int, "auto", "lepski" or "chunks"
-        The number of blocks. With "chunks", the stored chunks are the blocks.
+        The number of blocks. With "chunks", the stored chunks are the rounds' blocks.
     shuffle : {"within", "none", "global"}
         Whether each step draws new blocks inside each chunk, never, or from all rows.
     band : float
@@ -78,6 +71,9 @@ class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
     formula : str, optional
         The model's terms, such as ``"log(area) + bs(age, df=5) + region:size + C(zip)"``, in the
         notation of Wilkinson and Rogers (1973). It chooses the columns, and is never run as Python.
+    trust : list of str or int, or "all"
+        The columns, the target among them, whose cells are never wrong. "all" gives the classical
+        fit, with its standard errors.
     missing : {"raise", "drop", "keep"}
         What to do with rows that hold NaN, null or infinity. Under "keep" a missing number takes
         its column's median and a coefficient "column=missing", and a string takes that level.
@@ -103,12 +99,14 @@ class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
     n_blocks_ : int or None
         The number of blocks, as given or as chosen, where MOM rounds ran over all the data.
     rejected_chunks_ : list of int
-        The chunks that ``n_blocks="chunks"`` left out.
+        The stored chunks that the median one outvoted.
+    causes_ : pandas.DataFrame
+        A row for each thing found wrong: ``column``, ``cause``, ``value``, ``n_rows``, ``message``.
 
     References
     ----------
     Yohai (1987), "High breakdown-point and high efficiency robust estimates for regression", for
-    the judge's reference fit. Lecué and Lerasle (2020), "Robust machine learning by
+    the judge's line. Lecué and Lerasle (2020), "Robust machine learning by
     median-of-means: theory and practice", for the rounds.
 
     Examples
@@ -122,7 +120,6 @@ class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
 
     _target = "numbers"
     _losses = REGRESSION
-    _learner = staticmethod(_learn_judge)
 
     def __init__(
         self,
@@ -145,6 +142,7 @@ class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
         max_iter: int | str = "auto",
         tol: float | str = "auto",
         formula: str | None = None,
+        trust: str | Sequence[str | int] = (),
         missing: str = "raise",
         random_state: Any = 0,
     ) -> None:
@@ -166,6 +164,7 @@ class MOMRegressor(RegressorMixin, IntervalMixin, StreamingModel):
         self.max_iter = max_iter
         self.tol = tol
         self.formula = formula
+        self.trust = trust
         self.missing = missing
         self.random_state = random_state
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -19,7 +19,7 @@ from dask_mom._findings.finding import Ignored, findings_frame
 from dask_mom._findings.inspection import Diagnosis, Inspection
 from dask_mom._io.beside import beside, map_with_input
 from dask_mom._io.carry import Carried
-from dask_mom._io.deliveries import Delivered, Delivery
+from dask_mom._io.deliveries import Delivered, Delivery, tolerant
 from dask_mom._io.open import as_table, fitted_offset, has_column, input_columns, open_source
 from dask_mom._io.output import map_frame
 from dask_mom._io.plan import require
@@ -40,6 +40,14 @@ class ScreeningMixin:
     _missing_rules: tuple[str, ...]
     missing: str
 
+    @property
+    def causes_(self) -> pd.DataFrame:
+        """What the fit found wrong: ``column``, ``cause``, ``value``, ``n_rows``, ``message``."""
+        check_is_fitted(self, "_judge")
+        found = sorted(self._judge.judge.found, key=lambda entry: -entry.n_rows)
+        types = {"column": str, "cause": str, "value": float, "n_rows": int, "message": str}
+        return pd.DataFrame(map(astuple, found), columns=list(types)).astype(types)
+
     def screen(
         self,
         X: Any,
@@ -49,6 +57,7 @@ class ScreeningMixin:
         id_column: str | None = None,
         with_input: bool = False,
         offset: Any = None,
+        sample_weight: Any = None,
     ) -> Any:
         """Judge every row on its own: is it an outlier, why, and which column is to blame?
 
@@ -66,13 +75,15 @@ class ScreeningMixin:
             Put all columns of `X` first. A result whose name is taken gets the prefix ``screen_``.
         offset : array of shape (n_rows,), or the name of a column of `X`, optional
             As for `fit`. By default the column that the fit used.
+        sample_weight : array of shape (n_rows,), or the name of a column of `X`, optional
+            A row of low weight may miss by more. By default the fit's column, if `X` has it.
 
         Returns
         -------
         pandas or Dask frame
             One row per input row, lazy for lazy input, with the columns ``score``, ``is_outlier``,
             ``reason``, ``column``, ``residual``, ``leverage``, ``source``, ``row``, ``weight``,
-            ``value`` and ``expected``.
+            ``value``, ``expected`` and ``cause``.
         """
         X = as_table(X)
         whole = parameters.flag("with_input", with_input)
@@ -81,7 +92,7 @@ class ScreeningMixin:
             check_is_fitted(self, "_judge")
             opened = self._delivered(X, y, offset).readable(mend=False, carried="frame")
         screener, source = self._open_screening(
-            opened, y, offset, threshold, id_column, keep_index=True
+            opened, y, offset, threshold, id_column, True, sample_weight
         )
         if whole:
             screener = replace(screener, id_column=None)
@@ -181,6 +192,7 @@ class ScreeningMixin:
         threshold: Any,
         id_column: str | None = None,
         keep_index: bool = False,
+        sample_weight: Any = None,
     ) -> tuple[Screener, Source]:
         check_is_fitted(self, "_judge")
         parameters.choice("missing", self.missing, self._missing_rules)
@@ -194,9 +206,12 @@ class ScreeningMixin:
             raise ValueError(f"threshold must be 'auto' or a positive number, got {threshold!r}.")
         if id_column in RESERVED:
             raise ValueError(f"id_column={id_column!r} is the name of a result column; rename it.")
-        source = open_as_fitted(
-            self._judge, X, y, offset, id_column=id_column, keep_index=keep_index
-        )
+        X = as_table(X) if self.missing == "raise" else tolerant(as_table(X))
+        layout = self._judge.schema.layout
+        if sample_weight is None and layout.weights and has_column(X, layout.weights):
+            sample_weight = None if _target(layout, X, y) is None else layout.weights
+        options = {"id_column": id_column, "keep_index": keep_index, "sample_weight": sample_weight}
+        source = open_as_fitted(self._judge, X, y, offset, **options)
         # A linear model has no effect for a new level, which is worth saying in any column.
         baseline = None if hasattr(self, "coef_") else self._baseline
         renewed = frozenset(baseline.renewed if baseline else ())
@@ -204,8 +219,8 @@ class ScreeningMixin:
         if self.missing == "keep" and isinstance(
             judge, LinearJudge
         ):  # the fit may have had no gaps
-            schema = admitting_gaps(judge.judge.schema)
-            judge = replace(judge, judge=replace(judge.judge, schema=schema))
+            schema = admitting_gaps(judge.reference.schema)
+            judge = replace(judge, reference=replace(judge.reference, schema=schema))
         return Screener(judge, float(threshold), self.missing, id_column, renewed), source
 
 

@@ -130,14 +130,14 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
             source = first._source(X, y, sample_weight, features, offset, strictest)
             with first._scan(source, strictest.seed) as table:
                 _check_size(table, folding.n_folds, n_blocks)
-                first._check_table(table)
+                data, sample, reference, *_ = first._judged(table, chosen[0])
                 layouts |= dict.fromkeys(group, table.schema.raw.layout)
-                judge, loss = chosen[0].judge(table.sample), _test_loss(settings, chosen[0].family)
-                thetas = fit_candidates(table, table.sample, judge, chosen, folding)
+                loss = _test_loss(settings, chosen[0].family)
+                thetas = fit_candidates(data, sample, reference, chosen, folding)
                 test = scores.Test(thetas, folding, loss, _same_weights(models))
                 bounded = loss == chosen[0].family.error and chosen[0].family.estimand is None
-                n_blocks = n_blocks or (1 if bounded else test.count_blocks(table.sample, judge))
-                losses[:, group] = test.medians(table, n_blocks)
+                n_blocks = n_blocks or (1 if bounded else test.count_blocks(sample, reference))
+                losses[:, group] = test.medians(data, n_blocks)
                 if self.refit and len(groups) == 1:
                     best = _order(losses)[0]
                     models[best]._fit_table(table, settings[best])
@@ -160,6 +160,11 @@ class MOMSearchCV(MetaEstimatorMixin, BaseEstimator):
     findings = _delegated("findings")
     selection_counts = _delegated("selection_counts")
     summary = _delegated("summary")
+
+    @property
+    def causes_(self) -> Any:
+        """Those of `best_estimator_`."""
+        return self.best_estimator_.causes_
 
     @available_if(lambda search: search.refit)
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
@@ -220,7 +225,9 @@ def _sharing_a_scan(models: Sequence[Any], settings: Sequence[Settings]) -> list
     groups = defaultdict(list)
     for i, (model, own) in enumerate(zip(models, settings, strict=True)):
         scan = model.fit_intercept, model.missing, model.formula, _class_weight(model)
-        groups[*scan, own.family.log_link, *own.family.is_valid(np.array([0.0, 2.0]))].append(i)
+        groups[
+            *scan, own.family.log_link, own.trust, *own.family.is_valid(np.array([0.0, 2.0]))
+        ].append(i)
     return list(groups.values())
 
 

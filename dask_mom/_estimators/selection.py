@@ -14,6 +14,7 @@ from dask_mom._compose.fit import Settings
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import MOMEstimator
 from dask_mom._fit.problem import Fit
+from dask_mom._fit.views import Mended
 from dask_mom._io.output import map_column
 from dask_mom._io.source import Source
 from dask_mom._mom.selection import FixedCounter, count_chunk, replay
@@ -79,7 +80,8 @@ class SelectionMixin(MOMEstimator):
         counter: Any = FixedCounter.of(self._fit, settings.family, n_rounds, band, settings.seed)
         if along_fit:
             counter = self._replay(source, settings)
-        task = partial(count_chunk, counter, self._applied_schema(), self.missing)
+        as_read = replace(self._applied_schema(), stand_ins=None)
+        task = partial(count_chunk, counter, as_read, self.missing)
         dtype = np.int64 if self.missing == "raise" else np.float64
         return map_column(source, task, dtype=dtype, name="selection_count")
 
@@ -92,7 +94,10 @@ class SelectionMixin(MOMEstimator):
             )
         alpha = self.alpha_ if settings.alpha is None else settings.alpha
         with self._scan(source, seed) as table:
+            reference = self._judge.reference
+            schema = replace(table.schema, stand_ins=reference.schema.stand_ins)
+            sample = replace(table.sample, rows=table.sample.rows.mended(schema))
             problem = replace(settings, seed=seed).problem(
-                table, table.sample, self._judge.judge, alpha
+                Mended(table, schema), sample, reference, alpha
             )
             return replay(problem, settings.rounds, self._fit)

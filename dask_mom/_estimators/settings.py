@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from dask_mom import _mom as rounds
-from dask_mom._compose.fit import JudgeLearner, Settings
+from dask_mom._compose.fit import Settings
 from dask_mom._estimators import parameters as check
 from dask_mom._families import REGRESSION, Family
 
@@ -15,9 +15,7 @@ _OF_A_FAMILY = {"power": ("tweedie", 1.0, 2.0), "quantile": ("quantile", 1e-9, 1
 _ON_THE_SAMPLE = rounds.RoundSettings("auto", "minmax", "auto", "within", 0.0)
 
 
-def resolve(
-    params: Mapping[str, Any], losses: Mapping[str, type[Family]], learner: JudgeLearner
-) -> Settings:
+def resolve(params: Mapping[str, Any], losses: Mapping[str, type[Family]]) -> Settings:
     """Raises ValueError for a bad value, and for one that the others would make meaningless."""
     family = _family(params, losses)
     alpha = check.number_or_auto("alpha", params["alpha"])
@@ -26,7 +24,7 @@ def resolve(
     check.flag("fit_intercept", params["fit_intercept"])
     return Settings(
         family=family,
-        learner=learner,
+        trust=check.trust(params["trust"]),
         alpha=alpha,
         l1_ratio=l1_ratio,
         standardize=check.flag("standardize", params["standardize"]),

@@ -14,6 +14,7 @@ from dask_mom._errors import DataError
 from dask_mom._estimators.base import Features
 from dask_mom._estimators.linear import LinearModel
 from dask_mom._io.open import fitted_weights
+from dask_mom._judge.verdicts import with_files
 from dask_mom._schema.chunk import Label
 
 
@@ -114,8 +115,10 @@ class StreamingModel(LinearModel):
         self._adopt(replace(stream.fit, n_blocks=None, rounds_seed=None), settings, alpha)
         self.n_rows_, self.n_passes_, self.n_iter_ = stream.n_rows, 1, stream.n_batches
         assert stream.fit.weighting is not None
+        reference = stream.fit.weighting.reference
+        reference = replace(reference, judge=with_files(reference.judge, stream.rejected()))
         if stream.earlier_theta is None:  # until then, the ordinary fit's sample is the better one
             sample = stream.reservoir.sample(stream.schema, stream.n_rows)
-            self._adopt_judge(sample, stream.fit.weighting.judge, settings)
+            self._adopt_judge(sample, reference, settings)
         else:
-            self._judge = replace(self._judge, theta=stream.fit.theta)
+            self._judge = replace(self._judge, reference=reference, theta=stream.fit.theta)

@@ -10,7 +10,10 @@ import numpy as np
 
 from dask_mom._families import Family
 from dask_mom._fit.problem import Fit, Problem
+from dask_mom._judge.cells import Cells
 from dask_mom._judge.judge import Judge
+from dask_mom._judge.tails import CORE
+from dask_mom._judge.verdicts import column_names
 from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.sample import Sample
 
@@ -18,7 +21,7 @@ _TOO_MANY = 1 / 3  # of the rows set aside: near the point where the bad rows wo
 _FEWEST = 5  # sampled rows that make a group worth naming
 _END = 0.01, 0.3  # the least and the greatest share of a column that count as its end
 _REPEATED = 0.05  # of the table
-_DOMINANT = 0.01  # the share of the rows that should not hold most of the squared error
+_LARGE = 0.1  # of the target's total
 _NAMED, _MAX_COLUMNS = 3, 300
 
 
@@ -41,7 +44,7 @@ def diagnose(problem: Problem, fit: Fit) -> Iterator[str]:
             f"The fit set aside {fit.n_set_aside / sample.n_rows:.0%} of the rows, so it may "
             "describe only a part of the table. Look at them with screen."
         )
-    elif groups := list(_Groups(sample.of_cells, fit.weighting.judge, aside).lost()):
+    elif groups := list(_Groups(sample.of_cells, fit.weighting.reference.judge, aside).lost()):
         more = f"; and {len(groups) - _NAMED:,} more" * (len(groups) > _NAMED)
         yield (
             f"The fit set aside most of {'; of '.join(groups[:_NAMED])}{more}. If those rows are "
@@ -49,32 +52,36 @@ def diagnose(problem: Problem, fit: Fit) -> Iterator[str]:
             "with screen."
         )
     yield from _repeated(sample, aside)
-    yield from _dominant(sample, fit, aside)
 
 
 def describe_far_values(sample: Sample, judge: Judge) -> list[str]:
-    """A sentence on the columns of which a sizeable far end was taken for errors."""
-    rows, cells = sample.rows, judge.cells
-    far = np.flatnonzero(cells.reach(rows.raw.numeric, cells.edge) > 1)
-    far = far[~judge.kept(rows.take(far))]
-    rows = rows.raw
-    x = rows.numeric[far]
-    columns = cells.worst(x, cells.edge)[1]
-    gaps = cells.gaps(x, columns)
-    ends, found = 2 * columns + (gaps > 0), []
-    totals = np.bincount(ends, sample.expansion[far])
-    for end in np.argsort(-totals, kind="stable")[:_NAMED]:
-        own, j = ends == end, end // 2
-        if own.sum() >= _FEWEST and totals[end] >= _END[0] * sample.n_rows:
-            nearest = cells.centre[j] + gaps[own][np.abs(gaps[own]).argmin()]
-            found.append(
-                f"{_about(sample)}{totals[end]:,.0f} rows where {rows.schema.layout.numeric[j]!r} "
-                f"is {nearest:.6g} or {'more' if end % 2 else 'less'}"
+    """A sentence on the features of which a sizeable part is wrong;
+    and one on the targets, if those that were set aside hold much of their total."""
+    target, least = (
+        column_names(judge.schema)[judge.schema.n_numeric],
+        max(_FEWEST, _END[0] * sample.n_rows),
+    )
+    far = [f for f in judge.found if f.column != target and f.n_rows >= least]
+    advice = "If they are right, name the column in trust=."
+    notes = [
+        f"The fit found wrong features. {' '.join(f.message for f in far[:_NAMED])} {advice}"
+    ] * bool(far)
+    if judge.schema.classes is None and any(
+        f.column == target and f.cause != "code" for f in judge.found
+    ):
+        rows, codes = (
+            sample.rows,
+            [f.value for f in judge.found if f.column == target and f.cause == "code"],
+        )
+        counts = sample.expansion * ~np.isin(rows.target, codes)
+        sizes, aside = counts * np.abs(rows.target).clip(max=1e290), ~judge.kept(rows)
+        if sizes @ aside > max(_LARGE, 2 * (counts @ aside) / counts.sum()) * sizes.sum():
+            notes.append(
+                f"The fit set aside {_about(sample)}{counts @ aside:,.0f} rows that hold "
+                f"{sizes @ aside / sizes.sum():.0%} of the total of {target!r}; causes_ says "
+                f"why. {advice}"
             )
-    return [
-        f"The fit set aside {', and '.join(found)}: far from the column's other values, with "
-        "nothing in their rows to bear them out. If they are right, give them their own column."
-    ] * bool(found)
+    return notes
 
 
 def describe_invalid_targets(sample: Sample, family: Family) -> list[str]:
@@ -108,7 +115,11 @@ class _Groups:
             for level in self._mostly_aside(numbers):
                 yield from self._name(f"the level {labels[level]!r} of {name!r}", numbers == level)
         if is_dense(rows.numeric) and schema.n_numeric <= _MAX_COLUMNS:
-            ordinary = self.judge.cells.reach(rows.numeric, self.judge.cells.edge) <= 1
+            # Rows that are far in some features are named for those, and mark no column's end.
+            far = np.abs(rows.numeric - schema.centre) > CORE * schema.spread
+            ordinary = far.sum(axis=1) < 2
+            wrong = self.judge.examine(Cells.of(rows, self.judge.schema)).wrong
+            ordinary[wrong.rows[wrong.columns < schema.n_numeric]] = False
             for j, name in enumerate(schema.layout.numeric):
                 if name in schema.layout.timestamps:
                     yield from self._period(name, rows.numeric[:, j])
@@ -165,33 +176,6 @@ def _repeated(sample: Sample, aside: np.ndarray) -> Iterator[str]:
                 if aside[first]
                 else "Every copy counts in the fit. Drop the copies if they are a fault."
             )
-        )
-
-
-def _dominant(sample: Sample, fit: Fit, aside: np.ndarray) -> Iterator[str]:
-    """A tail so long that errors could hide in it, and that decides the fit."""
-    assert fit.weighting is not None
-    rows = sample.rows.take(~aside)
-    family = fit.weighting(rows)[0]
-    squares = (
-        family.gradient(rows.target, rows.predict(fit.theta)).reshape(len(rows), -1) ** 2
-    ).sum(axis=1)
-    counts = sample.expansion[~aside]
-    if fit.estimand != "mean" or len(rows) < _FEWEST / _DOMINANT or not squares.any():
-        return
-    far = squares > np.quantile(squares, 1 - _DOMINANT, weights=counts, method="inverted_cdf")
-    share = counts[far] @ squares[far] / (counts @ squares)
-    if (
-        share > 2 / 3
-        and np.sqrt(squares[far].min())
-        > 1e3 * np.finfo(np.float32).eps * np.abs(rows.target[far]).min()
-    ):
-        yield (
-            f"{_about(sample).capitalize()}{counts[far].sum():,.0f} of the rows that were kept "
-            f"hold {share:.0%} of the squared error. No gap parts them from the rest, so they "
-            "count as a "
-            "long tail, but errors such as a change of units could hide among them. Check the "
-            "largest targets, or fit the typical row with estimand='bulk'."
         )
 
 

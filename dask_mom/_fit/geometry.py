@@ -20,7 +20,7 @@ def conditioned(problem: Problem) -> Problem:
     sample = problem.sample
     if problem.penalty and sample.rows.weights is None:
         return problem
-    kept = problem.judge.kept(sample.rows)
+    kept = problem.reference.kept(sample.rows)
     if problem.penalty:
         return replace(problem, spreads=weighted_spreads(sample, kept))
     weakest, rotation = conditioning(sample.rows if kept.all() else sample.rows.take(kept))

@@ -48,8 +48,10 @@ def with_label_noise(objective: Objective, theta: np.ndarray) -> Family | None:
     rows = objective.sample
     eta = rows.predict(theta)
     chances = _every_class(eta)
-    expected = chances[chances < _SURE].sum()
-    contrary = np.sum(log_loss(rows.target, eta) > -np.log(_SURE))
+    # Much noise flattens the fit, until it is sure of no row. The surest ones then serve.
+    least = max(_SURE, float(np.quantile(chances.min(axis=1), 0.1)))
+    expected = chances[chances < least].sum()
+    contrary = np.sum(log_loss(rows.target, eta) > -np.log(least))
     if contrary < expected + _CHANCE * np.sqrt(expected + 1):
         return None
     fits: dict[float, np.ndarray] = {}
@@ -62,7 +64,7 @@ def with_label_noise(objective: Objective, theta: np.ndarray) -> Family | None:
     best = minimize_scalar(profile, bounds=np.log([0.002, 0.6]), options={"xatol": 0.02}).x
     noise, chances = float(np.exp(best)), _every_class(rows.predict(fits[best]))
     k, likeliest, doubt = chances.shape[1], chances.argmax(axis=1), 1 - chances.max(axis=1)
-    sure = np.flatnonzero(doubt < noise / 2)
+    sure = np.flatnonzero(doubt < min(noise / 2, 2 * _SURE))
     contrary = (likeliest != rows.target)[sure]
     if contrary.sum() < _FEWEST:
         return None

@@ -36,6 +36,7 @@ def predictable(
 ) -> tuple[Rows, np.ndarray]:
     """The rows that get a prediction, and their mask. An undefined term counts as missing."""
     rows = encode(chunk if present.all() else chunk.take(np.flatnonzero(present)), schema)
+    _warn_of_codes(rows)
     if schema.design is None or rows.undefined is None:
         return rows, present
     defined = rows.undefined < 0
@@ -53,6 +54,18 @@ def predictable(
     left = present.copy()
     left[present] = defined
     return rows.take(defined), left
+
+
+def _warn_of_codes(rows: Rows) -> None:
+    stand_ins, names = rows.schema.stand_ins, rows.schema.raw.layout.numeric
+    if stand_ins is not None and rows.as_read is not None:
+        for entry, places in stand_ins.places(rows.as_read):
+            column, value = stand_ins.columns[entry], stand_ins.values[entry]
+            warn_user(
+                f"In {len(places):,} row{'s' * (len(places) > 1)}, {names[column]!r} holds what "
+                f"the fit took for a code, such as {rows.as_read[places[0], column]:g}. It counts "
+                f"as {value:.4g}."
+            )
 
 
 def count_new_levels(chunk: Chunk, schema: Schema) -> Counter[str]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from dask_mom._engine.data import Data, OneChunk
 from dask_mom._families import Family
+from dask_mom._fit.reference import Reference
 from dask_mom._fit.sieve import Sifted
 from dask_mom._fit.weighting import Weighting
-from dask_mom._judge.judge import Judge
 from dask_mom._optimize.objective import Objective
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.conditioning import Rotation
@@ -26,7 +26,7 @@ class Problem:
     sample: Sample
     family: Family
     penalty: ElasticNet  # false if there is none
-    judge: Judge
+    reference: Reference
     seed: int = 0
     estimand: str = "auto"
     max_iter: int | None = None  # None lets the solver choose

@@ -10,7 +10,6 @@ import numpy as np
 
 from dask_mom._families import Biweight, Squared
 from dask_mom._families.regression import BIWEIGHT
-from dask_mom._fit.chunks import without_rejected
 from dask_mom._fit.geometry import centred, conditioned
 from dask_mom._fit.noise import ALTERNATIVES
 from dask_mom._fit.problem import Fit, Problem
@@ -37,11 +36,9 @@ class Plan(NamedTuple):
     separated: bool  # whether the classes are, in every row
 
 
-def refit(problem: Problem, by_chunk: bool = False) -> Fit:
-    given, problem = problem, conditioned(problem)
+def refit(problem: Problem) -> Fit:
+    problem = conditioned(problem)
     plan = make_plan(problem)
-    if by_chunk:
-        return without_rejected(given, plan.weighting, plan.minimum.theta, refit)
     sample, found = problem.sample, plan.minimum
     n_set_aside = int(np.sum(plan.weighting(sample.rows)[1] == 0))
     history = [{"stage": "sample", "steps": len(found.history), "n_set_aside": n_set_aside}]
@@ -64,7 +61,7 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
         centred(problem, found.theta),
         found.converged,
         len(found.history),
-        problem.judge.target.scale,
+        problem.reference.scale,
         history,
         plan.weighting,
         int(n_set_aside),
@@ -76,24 +73,26 @@ def refit(problem: Problem, by_chunk: bool = False) -> Fit:
 
 
 def make_plan(problem: Problem) -> Plan:
-    sample, judge, family = problem.sample, problem.judge, problem.family
-    bulk, scale = problem.estimand == "bulk", judge.target.scale
-    stages = family.stages(scale, judge.theta.size / sample.n_rows)
+    sample, reference, family = problem.sample, problem.reference, problem.family
+    bulk, scale = problem.estimand == "bulk", reference.scale
+    stages = family.stages(scale, reference.theta.size / sample.n_rows)
     if bulk and family == Squared():
         stages = [Biweight(BIWEIGHT * scale)]
-    ridge, theta = family.ridge * problem.vague * judge.schema.weight_scale, None
+    ridge, theta = family.ridge * problem.vague * reference.schema.weight_scale, None
     for stage in stages:
-        weighting = Weighting(stage, judge, bulk)
+        weighting = Weighting(stage, reference, bulk)
         objective = problem.on_sample(weighting, ridge)
         start = _first_point(problem, objective) if theta is None else theta
         found = _solve(problem, objective, start, partial(separates, problem, objective.sample))
         theta = found.theta
-    rows = objective.sample
+    rows, is_judged = objective.sample, reference.judge.target is not None
     if separated := separates(problem, rows, found.theta):
-        ridge = FIRM * judge.schema.weight_scale * float(sample.expansion.max())
+        ridge = FIRM * reference.schema.weight_scale * float(sample.expansion.max())
         if problem.tol is None and not _is_tiny(objective):  # the prior decides the next digits
             problem = replace(problem, tol=TOLERANCE)
-    elif problem.estimand == "auto" and family in ALTERNATIVES and is_affordable(rows):
+    elif (
+        is_judged and problem.estimand == "auto" and family in ALTERNATIVES and is_affordable(rows)
+    ):
         other = None if problem.penalty else ALTERNATIVES[family](objective, found.theta)
         if other is None:
             return Plan(weighting, ridge, found, separated)
@@ -134,7 +133,7 @@ def _is_tiny(objective: Objective) -> bool:
 
 
 def _first_point(problem: Problem, objective: Objective) -> np.ndarray:
-    """The judge's reference where that saves steps. From the empty model, whatever the rows leave
+    """The reference where that saves steps. From the empty model, whatever the rows leave
     undetermined stays as small as it can."""
     rows, schema = objective.sample, objective.sample.schema
     family, weights = objective.weighting(rows)[0], rows.weigh(np.ones(len(rows)))
@@ -144,4 +143,4 @@ def _first_point(problem: Problem, objective: Objective) -> np.ndarray:
         return fits.path(weights, [problem.penalty])[0, 0]
     if family.convex and (wide or family.log_link or isinstance(family, Squared)):
         return rows.empty(family.null(rows.target, weights, schema.n_outputs))
-    return (problem.judge.theta.T * (rows.squares(weights) > 0)).T
+    return (problem.reference.theta.T * (rows.squares(weights) > 0)).T

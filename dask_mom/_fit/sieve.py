@@ -15,8 +15,8 @@ import numpy as np
 
 from dask_mom._engine.data import Data, OneChunk, add
 from dask_mom._families import Family
+from dask_mom._fit.reference import Reference
 from dask_mom._fit.weighting import Weighting
-from dask_mom._judge.judge import Judge
 from dask_mom._optimize.newton import Minimum, minimise
 from dask_mom._optimize.objective import Objective, Sums, Terms, evenly, sums
 from dask_mom._optimize.quadratic import pseudo_inverse
@@ -37,22 +37,22 @@ class Sieve:
     """Implements the scan's `Sieve`."""
 
     family: Family
-    judge: Judge
+    reference: Reference
     theta: np.ndarray
     bounds: np.ndarray  # (2, 1) on the judge's `nearness`
 
     @classmethod
-    def of(cls, family: Family, judge: Judge, theta: np.ndarray, sampled: Rows) -> Sieve:
-        nearness = judge.nearness(sampled)
+    def of(cls, family: Family, reference: Reference, theta: np.ndarray, sampled: Rows) -> Sieve:
+        nearness = reference.nearness(sampled)
         good = nearness[:, (nearness <= 1).all(axis=0)]
         bounds = np.minimum(np.quantile(good, _PLAIN, axis=1, keepdims=True), _NEAREST)
-        return cls(family, judge, theta, bounds)
+        return cls(family, reference, theta, bounds)
 
     def split(self, chunk: Chunk) -> tuple[Rows, np.ndarray]:
         """The rows as the pilot sees them, and which are plain. One with a new level is not."""
-        schema = self.judge.schema
+        schema = self.reference.schema
         rows = encode(chunk, schema)
-        plain = np.logical_and(*(self.judge.nearness(rows) <= self.bounds))
+        plain = np.logical_and(*(self.reference.nearness(rows) <= self.bounds))
         for column, levels in zip(chunk.coded, schema.levels, strict=True):
             plain &= ~column.is_new(levels)
         return rows, plain
@@ -88,13 +88,13 @@ class Sifted:
         weighting, sieve, schema = objective.weighting, self.pilot.sieve, sample.rows.schema
         assert isinstance(weighting, Weighting)
         assert sample.raw is not None
-        if weighting.family != sieve.family or not _translates(sieve.judge.schema, schema):
+        if weighting.family != sieve.family or not _translates(sieve.reference.schema, schema):
             return None
         before, plain = sieve.split(sample.raw)
         rows = sample.rows.take(plain)
         # A broken file that misled the pilot may have no row in the table's sample.
         own = encode(self.pilot.sampled, schema).take(sieve.split(self.pilot.sampled)[1])
-        agreed = all((weighting.judge.nearness(each) <= _AGREED).all() for each in (rows, own))
+        agreed = all((weighting.reference.nearness(each) <= _AGREED).all() for each in (rows, own))
         if not (agreed and len(rows)):
             return None
         before, rows = (

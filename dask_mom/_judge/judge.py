@@ -1,170 +1,288 @@
-"""The judge: a verdict on each row that depends on no other row."""
+"""The judge: which cells of a row are wrong, and why. No verdict depends on another row, save that
+an outvoted file is known by all its rows."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._judge.cells import FAR, Cells, measure
-from dask_mom._judge.effects import bend, effects, left_open
-from dask_mom._judge.tails import GAP
+from dask_mom._judge.causes import Cause, Far, File
+from dask_mom._judge.cells import Cells, off_centre
+from dask_mom._judge.classes import Classes
+from dask_mom._judge.conditional import Conditionals
+from dask_mom._judge.marginal import Scale
+from dask_mom._judge.tails import CORE
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
+from dask_mom._schema.stand_ins import StandIns
 
-_MANY = 16  # far cells, for their fate to say something of the rest
-
-
-class Doubt(NamedTuple):
-    """Why the reference's prediction for a far row may be off, with nothing wrong in the row."""
-
-    bend: np.ndarray | float = 0.0  # the part of it that a long tail need not bear out
-    error: np.ndarray | float = 0.0  # its standard error, in scales of the residuals
-    gaps: np.ndarray | float = 0.0  # the deviation of what the row's missing cells would add to it
+#: The score above which a row is an outlier, where no target sets it.
+THRESHOLD = 4.0
+BEYOND_LIMITS = -1  # in place of a cause's number
+_TELLING = 10.0  # deviations by which a cell must move the line for the target to bear it out
 
 
-class Target(Protocol):
-    """What good targets look like around the reference's predictions."""
+@dataclass(frozen=True)
+class Found:
+    """A row of `causes_`."""
 
-    @property
-    def threshold(self) -> float:
-        """Where their scores end."""
-
-    @property
-    def scale(self) -> float:
-        """The size of a typical residual."""
-
-    def scales(self, rows: Rows, eta: np.ndarray) -> np.ndarray:
-        """That of each row's."""
-
-    def score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
-        """In standard deviations; higher is worse. Doubt can only lower it."""
-
-    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, bounds on the prediction within which the score is surely no wrong one."""
-
-    def is_unusual(self, score: np.ndarray) -> np.ndarray:
-        """Where a model with a light tail would have flagged the row."""
-
-    def tells(self, rows: Rows, eta: np.ndarray, effect: np.ndarray) -> np.ndarray:
-        """Whether a target that fits `eta` shows that this `effect` of one cell is real."""
-
-    def explains(self, rows: Rows, eta: np.ndarray, effect: np.ndarray) -> np.ndarray:
-        """Whether this `effect` of one cell is what makes the target misfit."""
-
-    def expected(self, rows: Rows, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """The change of a cell, in its deviations, that the target asks for. `slopes` are the
-        cell's effect per deviation."""
+    column: str
+    cause: str
+    value: float
+    n_rows: int
+    message: str
 
 
-class Scores(NamedTuple):
-    score: np.ndarray  # the row is wrong above the threshold
-    target: np.ndarray  # the target's own score
-    eta: np.ndarray  # the reference's prediction
-    reach: np.ndarray  # towards the cells' limits
+class Wrong(NamedTuple):
+    """Wrong cells, one to an entry."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    causes: np.ndarray  # places among the judge's causes, or BEYOND_LIMITS
+    reach: np.ndarray  # how far the cell lies, over how far it might: above 1
+
+    def take(self, entries: np.ndarray) -> Wrong:
+        return Wrong(*(part[entries] for part in self))
+
+
+class Examined(NamedTuple):
+    wrong: Wrong  # the cells that are wrong by themselves, or for a cause
+    cells: Cells  # with those blank
+    misfit: np.ndarray  # each target's score given the rest of its row; 0 where it has none
+    outvoted: np.ndarray  # the rows of files that lost the vote
 
 
 @dataclass(frozen=True)
 class Judge:
-    """A row is wrong if its target is, or if it has a wrong cell that the target does not vouch
-    for."""
+    """A cell is wrong if a cause finds it, if it lies beyond its column's limits, or if it lies
+    beyond the limits of its law given the rest of the row."""
 
-    schema: Schema
-    theta: np.ndarray  # the reference fit
-    cells: Cells
-    target: Target
-    known: np.ndarray  # (p,) the distance at which a slope's error is one scale of the residuals
-    vouches: bool  # whether a target that fits clears a wrong-looking cell
-    margin: float = 1.0  # with no target, cells are judged at their limits over this
-    codes: tuple[float, ...] = ()  # targets that are wrong in any row
+    schema: Schema  # of the input's columns
+    scale: Scale  # to the normal scores of the features, the target and the offset
+    limits: np.ndarray  # (2, p + 2) the least and the greatest value that their tails promise
+    causes: tuple[Cause, ...] = ()
+    target: Conditionals | Classes | None = None
+    features: Conditionals | None = None  # those with no limits only serve the blame
+    stand_ins: StandIns | None = None
+    lenient: bool = False  # whether a cell that has a stand-in costs no row
+    distance: float = np.inf  # the limit on a row's Mahalanobis distance, as a normal score
+    found: tuple[Found, ...] = ()
 
     @property
     def threshold(self) -> float:
-        return self.target.threshold
+        """Where the target's good residuals end."""
+        if isinstance(self.target, Classes):
+            return self.target.limit
+        limits = np.zeros(0) if self.target is None else self.target.limits
+        return float(np.max(limits[np.isfinite(limits)], initial=0.0)) or THRESHOLD
 
-    @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
+    @cached_property
+    def box(self) -> np.ndarray:
+        """The `limits`, less what the causes of single values may find."""
+        box = np.array(self.limits, dtype=np.float64)
+        for cause in self.causes:
+            if cause.spared is not None:
+                low, high = box[:, cause.column]
+                box[:, cause.column] = max(low, cause.spared[0]), min(high, cause.spared[1])
+        return box
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a row is good if its cells are in the `box` and its target is `sure`."""
+        law = self.target
+        straight = law is None or law.terms is None
+        if isinstance(law, Conditionals):
+            straight &= law.is_plain_line and not law.response.unit.any()
+        return straight and all(cause.spared is not None for cause in self.causes)
+
+    def is_unusual(self, misfit: np.ndarray) -> np.ndarray:
+        """Where a model with a light tail would have flagged the target."""
+        return misfit > (3.3 if isinstance(self.target, Classes) else 4.5)
+
     def kept(self, rows: Rows) -> np.ndarray:
-        """Where `scores` is within the threshold. Most rows pass without a closer look."""
-        eta, reach = measure(self.cells, rows, self.theta)
-        fits = self._target_score(rows, eta, Doubt()) <= self.threshold
-        kept = fits & (reach <= 1)
-        doubtful = np.flatnonzero(~kept & ((reach <= 1) | self.vouches))
-        if len(doubtful):
-            found = self._scores(rows.take(doubtful), eta[doubtful], reach[doubtful])
-            kept[doubtful] = found.score <= self.threshold
+        """A mask of the rows that a fit uses."""
+        return self.keeps(self.examine(Cells.of(rows, self.schema)))
+
+    def keeps(self, examined: Examined) -> np.ndarray:
+        wrong, _, misfit, outvoted = examined
+        kept = (misfit <= self.threshold) & ~outvoted
+        kept[wrong.rows[~self._mendable[wrong.causes]]] = False
         return kept
 
-    @np.errstate(all="ignore")
-    def scores(self, rows: Rows) -> Scores:
-        eta, reach = measure(self.cells, rows, self.theta)
-        if len(rows.target):
-            return self._scores(rows, eta, reach)
-        return Scores(reach * self.margin * self.threshold, np.zeros(len(rows)), eta, reach)
+    @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
+    def examine(self, cells: Cells) -> Examined:
+        files = [cause for cause in self.causes if isinstance(cause, File)]
+        outvoted, given = File.any_of(files, cells), cells
+        parts, far, cells = self._single_values(cells)
+        for number, cause in enumerate(self.causes):
+            if cause.spared is None and not isinstance(cause, File):
+                rows = np.flatnonzero(mask := cause.cells(cells))
+                for column in cause.columns:
+                    parts.append(_entries(rows, column, number, 2.0))
+                    cells = cells.without(column, mask)
+        far = _not_blank(far, cells)
+        cells = _without(cells, far.take(self._mendable[far.causes]))
+        misfit = self._misfit(cells)
+        if len(far.rows):
+            far = far.take((far.causes != BEYOND_LIMITS) | ~self._borne_out(given, far, misfit))
+            cells = _without(cells, far.take(np.isin(far.columns, self._consulted)))
+        wrong = Wrong(*map(np.concatenate, zip(*parts, far, strict=True)))
+        return Examined(wrong, cells, misfit, outvoted)
 
     @np.errstate(all="ignore")
     def nearness(self, rows: Rows) -> np.ndarray:
         """How far each row's target goes towards its limit, and in a second line its cells. A row
         with neither above 1 is kept."""
-        eta, reach = measure(self.cells, rows, self.theta)
-        return np.array([self._target_score(rows, eta, Doubt()) / self.threshold, reach])
+        cells = Cells.of(rows, self.schema)
+        examined, p = self.examine(cells), self.schema.n_numeric
+        reach = cells.reach(np.abs(self.box[:, :p] - self.schema.centre))
+        reach[examined.wrong.rows] = np.inf
+        return np.array([examined.misfit / self.threshold, reach])
 
     def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """A row with no wrong cell is kept if the reference's prediction is within these bounds."""
-        low, high = self.target.sure(rows)
-        for code in self.codes:
-            low[rows.target == code] = np.nan
+        """For a plain judge, the bounds on the line within which each row's target is good."""
+        law, y, p = self.target, rows.target, self.schema.n_numeric
+        if isinstance(law, Classes):
+            low, high = law.sure(rows)
+        else:
+            room = np.full(2, np.inf) if law is None else 0.999 * law.limits[:, 0] * law.deviation
+            low, high = y - room[1], y + room[0]
+            low[(y < self.box[0, p]) | (y > self.box[1, p])] = np.nan
+        if rows.offset is not None:
+            low[(rows.offset < self.box[0, -1]) | (rows.offset > self.box[1, -1])] = np.nan
         return low, high
 
-    def effects(self, rows: Rows, columns: np.ndarray) -> np.ndarray:
-        """What each row's cell in its entry of `columns` adds to the reference's prediction."""
-        return effects(rows, self.theta, self.cells, columns)
+    def _single_values(self, cells: Cells) -> tuple[list[Wrong], Wrong, Cells]:
+        """The cells outside the box that a cause names; those that are merely far, which a later
+        cause may yet name; and the `cells` with the first kind blank."""
+        suspects, parts = self._outside_box(cells), []
+        unnamed, far = np.ones(len(suspects.rows), dtype=bool), suspects.causes == BEYOND_LIMITS
+        for column in np.intersect1d(suspects.columns, list(self._by_column)).tolist():
+            entries = np.flatnonzero(suspects.columns == column)
+            some = cells.take(suspects.rows[entries])
+            for number in reversed(self._by_column[column]):
+                own, cause = entries[self.causes[number].cells(some)], self.causes[number]
+                suspects.causes[own], far[own], unnamed[own] = number, True, isinstance(cause, Far)
+        named = suspects.take(~unnamed)
+        needed = self._mendable[named.causes] | np.isin(named.columns, self._consulted)
+        cells = _without(cells, named.take(needed))
+        named = named.take(
+            ~np.array([cause.is_doubtful for cause in self.causes], bool)[named.causes]
+        )
+        parts.append(named._replace(reach=np.clip(named.reach, 2.0, 1e100)))
+        return parts, suspects.take(far & unnamed), cells
 
-    def _target_score(self, rows: Rows, eta: np.ndarray, doubt: Doubt) -> np.ndarray:
-        score = self.target.score(rows, eta, doubt)
-        for code in self.codes:
-            np.fmax(score, GAP * self.threshold, out=score, where=rows.target == code)
-        return score
-
-    def _scores(self, rows: Rows, eta: np.ndarray, reach: np.ndarray) -> Scores:
-        own = self._target_score(rows, eta, doubt_of(rows, self.theta, self.cells, self.known))
-        own[np.isnan(own)] = np.inf
-        wrong = reach > 1
-        if self.vouches and len(fitting := np.flatnonzero(wrong & (own <= self.threshold))):
-            far = rows.take(fitting)
-            own_effects = self.effects(far, self.cells.worst(far.raw.numeric, self.cells.limit)[1])
-            wrong[fitting] = ~self.target.tells(far, eta[fitting], own_effects)
-        return Scores(
-            np.maximum(own, np.where(wrong, reach * self.threshold, 0.0)), own, eta, reach
+    def _outside_box(self, cells: Cells) -> Wrong:
+        """Those within the limits have the cause 0 for now."""
+        p, box, centre = cells.target, self.box, self.centre
+        found = [off_centre(cells.rows.numeric, centre[:p], box[:, :p])]
+        for column, values in enumerate((cells.rows.target, cells.rows.offset), p):
+            if values is not None and np.isfinite(box[:, column]).any():
+                rows = np.flatnonzero((values < box[0, column]) | (values > box[1, column]))
+                found.append((rows, np.full(len(rows), column), values[rows] - centre[column]))
+        rows, columns, distances = map(np.concatenate, zip(*found, strict=True))
+        place = (distances > 0).astype(np.intp), columns
+        reach = np.abs(distances / (box - centre)[place])
+        beyond = np.abs(distances) > np.abs(self.limits - centre)[place]
+        return _not_blank(
+            Wrong(rows, columns, BEYOND_LIMITS * beyond, np.fmax(reach, 1 + 1e-9)), cells
         )
 
+    def _misfit(self, cells: Cells) -> np.ndarray:
+        if self.target is None or not len(cells.rows.target):
+            return np.zeros(len(cells))
+        if self._mendable.any():
+            cells = cells.filled()
+        if isinstance(self.target, Classes):
+            return self.target.scores(cells)
+        residuals = self.target.residuals(cells)
+        return np.fmax(largest_calibrated(residuals, self.target.limits, self.threshold), 0.0)
 
-def without_luck(judge: Judge, rows: Rows) -> Judge:
-    """Where most far cells of a kind are shown to be wrong, the rest fit by luck, and would pin the
-    fit with their leverage. So the limit moves in to the edge, or to where leverage begins, and no
-    target vouches past it."""
-    cells = judge.cells
-    far = rows.take(cells.reach(rows.raw.numeric, cells.edge) > 1)
-    kept, columns = judge.kept(far), cells.worst(far.raw.numeric, cells.edge)[1]
-    sides = columns + len(cells.centre) * (cells.gaps(far.raw.numeric, columns) > 0)
-    counts, n_kept = (np.bincount(sides, w, cells.edge.size).reshape(2, -1) for w in (None, kept))
-    nearest = np.clip(FAR * cells.spread, cells.edge, cells.limit)
-    limit = np.where((counts > _MANY) & (4 * n_kept < counts), nearest, cells.limit)
-    wrong = cells.reach(far.raw.numeric, limit) > 1
-    lucky = wrong.sum() > _MANY and kept[wrong].mean() < 0.5
-    return replace(judge, cells=replace(cells, limit=limit), vouches=not lucky)
+    def _borne_out(self, cells: Cells, beyond: Wrong, misfit: np.ndarray) -> np.ndarray:
+        """A far value that has a large effect on a straight line is right if the target has it."""
+        law, p = self.target, cells.target
+        if not isinstance(law, Conditionals) or law.line is None or not len(cells.rows.target):
+            return np.zeros(len(beyond.rows), dtype=bool)
+        some = cells.take(beyond.rows)
+        slopes = np.r_[law.line[:p] / self.schema.spread, 1.0, 1.0][beyond.columns]
+        effects = np.abs(slopes * (some.at(beyond.columns) - self.centre[beyond.columns]))
+        mean, deviation = law.expect(some)
+        misses = np.abs(law.response.scores(some.rows.target[None]) - mean)
+        telling = effects > np.maximum(_TELLING * deviation, 2 * misses)[0]
+        return np.asarray(telling & (misfit[beyond.rows] <= self.threshold))
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """A central good value of each feature, of the target and of the offset."""
+        return np.clip(self.scale.values(np.zeros((len(self.scale.origin), 1)))[:, 0], *self.box)
+
+    @cached_property
+    def _by_column(self) -> dict[int, list[int]]:
+        """The numbers of the causes of single values."""
+        numbers = defaultdict(list)
+        for number, cause in enumerate(self.causes):
+            if cause.spared is not None:
+                numbers[cause.column].append(number)
+        return dict(numbers)
+
+    @cached_property
+    def _mendable(self) -> np.ndarray:
+        """For each cause, and last for none, whether a stand-in saves its rows."""
+        p = self.schema.n_numeric
+        own = [
+            c.spared is not None
+            and c.column < p
+            and (self.lenient or c.is_doubtful or c.value == 0)
+            for c in self.causes
+        ]
+        return np.array([*own, False])
+
+    @cached_property
+    def _consulted(self) -> np.ndarray:
+        """The columns that some law reads."""
+        laws = [self.target, self.features, *(getattr(c, "sizes", None) for c in self.causes)]
+        used = [
+            np.r_[law.columns, law.predictors.columns]
+            for law in laws
+            if isinstance(law, Conditionals)
+        ]
+        own = [column for cause in self.causes if cause.spared is None for column in cause.columns]
+        return np.unique(np.concatenate([[self.schema.n_numeric], own, *used])).astype(np.intp)
 
 
-def with_codes(judge: Judge, far: Rows) -> Judge:
-    """A target that several `far` rows share, and that most of them contradict, is a code such as
-    9999. The rest fit by luck."""
-    values, places, counts = np.unique(far.target, return_inverse=True, return_counts=True)
-    kept = np.bincount(places, judge.kept(far), len(values))
-    codes = np.flatnonzero((counts > 2) & (2 * kept < counts))
-    commonest = codes[np.argsort(-counts[codes], kind="stable")[:_MANY]]
-    return replace(judge, codes=tuple(values[commonest].tolist()))
+def largest_calibrated(z: np.ndarray, limits: np.ndarray, threshold: float) -> np.ndarray:
+    """Each row's largest size of `z`, which has a column to a line, on a scale where each of the
+    `limits` is at the threshold. Within the normal range, sizes stay as they are."""
+    largest = np.maximum(z.max(axis=0), -z.min(axis=0)) if len(z) > 1 else np.abs(z[0])
+    start = min(CORE, 0.75 * threshold, 0.75 * limits.min())
+    far = np.flatnonzero(largest > start)
+    sizes = np.abs(own := z[:, far])
+    limit = np.minimum(np.where(own > 0, limits[1, :, None], limits[0, :, None]), 1e100)
+    within = start + (threshold - start) * (sizes - start) / (limit - start)
+    largest[far] = np.where(sizes > limit, sizes * threshold / limit, within).max(axis=0)
+    return largest
 
 
-def doubt_of(rows: Rows, theta: np.ndarray, cells: Cells, known: np.ndarray) -> Doubt:
-    error = np.minimum(cells.reach(rows.raw.numeric, known), 1e100)
-    return Doubt(bend(rows, theta, cells), error, left_open(rows, theta, cells))
+def _entries(rows: np.ndarray, column: int, cause: int, reach: np.ndarray | float) -> Wrong:
+    n = len(rows)
+    return Wrong(rows, np.full(n, column), np.full(n, cause), np.broadcast_to(reach, n))
+
+
+def _not_blank(wrong: Wrong, cells: Cells) -> Wrong:
+    there = np.ones(len(wrong.rows), dtype=bool)
+    for column in np.intersect1d(wrong.columns, list(cells.blank)).tolist():
+        own = wrong.columns == column
+        there[own] = ~cells.blank[column][wrong.rows[own]]
+    return wrong.take(there)
+
+
+def _without(cells: Cells, wrong: Wrong) -> Cells:
+    for column in np.unique(wrong.columns).tolist():
+        mask = np.zeros(len(cells), dtype=bool)
+        mask[wrong.rows[wrong.columns == column]] = True
+        cells = cells.without(column, mask)
+    return cells

@@ -1,128 +1,217 @@
-"""The one model of tails: how far good values go, and where errors begin.
+"""Where a tail ends, and what shows that the values beyond it are no part of it.
 
-The usual laws, from the normal to Student's and Pareto's, are log-concave in the logarithm of the
-distance from their centre: their tails thin out at least as fast as any power that fits further
-in. A tail is followed outwards for as long as that holds. It comes out narrow for Gaussian values
-and wide for heavy ones, and ends at a gap, or where far more values lie than it allows.
+The usual laws, from the normal to Pareto's, thin out at least as fast as a power. So a long tail
+is no evidence by itself. Evidence is a break that no power leaves, a crowd that no power holds, or
+a core that is so plainly normal that nothing far belongs to it.
 """
 
 from __future__ import annotations
 
+import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-#: Robust deviations within which no value is in doubt; a normal one is beyond once in 400 times.
+from dask_mom._families.base import NORMAL_MAD
+from dask_mom._judge.marginal import RESOLUTION, Marginal
+
+#: The error rate of the judge: the chance that a test finds a cause in a column that has none.
+ALPHA = 1e-3
+#: The chance that a good value of the table lies beyond a limit.
+RISK = 0.01
+#: Normal deviations within which no value is in doubt; one in 400 is beyond them.
 CORE = 3.0
-#: The least and the most by which a tail goes on past its last value.
-_NARROWEST, GAP = 1.5, 4.0
-_RISK = 0.02  # that a table has a good value beyond a limit
-_EXCESS = 10.0  # times what a tail allows; mixtures of real groups reach about half of this
-_OCTAVE = 8  # bins for each doubling of the distance
-_FIRST, _LAST = -2, 60  # the grid's ends, in octaves
-_LINES, _TILE = 2048, 2**17  # lines and values at a time, which bounds the memory
+#: Robust deviations that normal values never reach. A value beyond them has leverage.
+LEVERAGE = 2 * CORE
+#: Errors are a minority: no cause holds a larger share of a column, unless it is a known code.
+MOST = 0.45
+#: Times the size of good values, from which on a value is gross.
+GROSS = 30.0
+#: Values that make a group.
+FEWEST = 8
+_HILL_VALUES = 32
 
 
-class Tails(NamedTuple):
-    limit: np.ndarray  # values beyond it are not of the tail
-    last: np.ndarray  # about the farthest value within the limit
+class Cut(NamedTuple):
+    at: float  # the values beyond it are in doubt
+    chance: float  # that a good tail looks like this
+    ratio: float  # of those values to the good ones
 
 
-def fit_tails(
-    lines: np.ndarray,
-    distances: np.ndarray,
-    floors: np.ndarray,
-    expansion: float,
-    repeats: np.ndarray | None = None,
-) -> Tails:
-    """The tail of each line, such as one side of a column, from its positive `distances`.
+def hill(top: np.ndarray, floor: float) -> tuple[float, int]:
+    """Hill's (1975) index of a tail, from its distinct values in falling order; and their count.
 
-    `lines` gives each distance's line, and `repeats` how often it occurs.
-    No limit is below its entry of `floors`, and each sampled
-    value stands for up to `expansion` values of the table.
+    Two values with an index of a third steady the estimate where there are few.
     """
-    bins = _bin(distances)
-    n_bins = int(max(bins.max(initial=0), _bin(floors).max(initial=0))) + 2
-    found = [np.empty((2, 0))]
-    for first in range(0, len(floors), _LINES):
-        own = floors[first : first + _LINES]
-        used = slice(None) if len(own) == len(floors) else lines // _LINES == first // _LINES
-        places = (lines[used] - first) * n_bins + bins[used]
-        counts = np.bincount(places, None if repeats is None else repeats[used], len(own) * n_bins)
-        found.append(np.array(_fit(counts.reshape(len(own), n_bins), own, expansion)))
-    return Tails(*np.hstack(found))
+    top = top[:_HILL_VALUES]
+    top = top[top >= floor]
+    logs = np.log(top[:-1] / top[-1:])
+    return float((logs.sum() + 2 / 3) / (len(logs) + 2)), len(logs) + 2
 
 
-def tally(x: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The `lines`, `distances` and `repeats` of a tall matrix, with one entry for each bin. The
-    first lines are the columns' sides below their centres."""
-    p, n_bins = len(centre), (_LAST - _FIRST) * _OCTAVE + 1
-    counts, step = np.zeros(2 * p * n_bins), max(_TILE // max(p, 1), n_bins)
-    for start in range(0, len(x), step):
-        gaps = (x[start : start + step] - centre) / spread
-        places = _bin(np.abs(gaps)) + n_bins * np.arange(p) + n_bins * p * (gaps > 0)
-        counts += np.bincount(places.ravel("K"), (gaps != 0).ravel("K"), len(counts))
-    lines, bins = np.divmod(np.flatnonzero(counts), n_bins)
-    return lines, _edge(bins - 0.5), counts[counts > 0]
+def find_break(top: np.ndarray, counts: np.ndarray, n: int, floor: float) -> Cut | None:
+    """The innermost break that a power tail does not leave.
+
+    `top` holds one side's distinct distances from the centre in falling order, with their `counts`
+    among `n` values. `floor` is a typical distance. Under a power tail, the i-th log spacing times
+    i is exponential (Rényi, 1953).
+    """
+    inner = np.maximum(np.append(top[1:], 0.0), floor)
+    for i in np.flatnonzero((top > 2 * inner) & (np.cumsum(counts) < MOST * n))[::-1]:
+        index, count = hill(top[i + 1 :], floor)
+        ratio = float(top[i] / inner[i])
+        spacing = min(i + 1, 4) * math.log(ratio) / max(index, 0.25)  # real values come in groups
+        chance = (1 + spacing / (4 * count)) ** -(4 * count)
+        if chance < ALPHA:
+            return Cut(float(inner[i] * min(math.sqrt(ratio), GROSS)), chance, ratio)
+    return None
 
 
-def _bin(distances: np.ndarray) -> np.ndarray:
-    octaves = np.log2(np.clip(distances, 2.0**_FIRST, 2.0**_LAST).astype(np.float32))
-    return np.ceil((octaves - _FIRST) * _OCTAVE).astype(np.intp)
+def find_crowd(logs: np.ndarray, reference: float) -> Cut | None:
+    """Where a crowd of gross values begins that has ten times what the tail before it allows.
+
+    `logs` holds the logarithms of sizes in rising order, and `reference` that of an ordinary one.
+    """
+    n = len(logs)
+    if n < 2 * FEWEST or logs[-FEWEST // 2] < reference + math.log(GROSS):
+        return None
+    first = np.arange(int((1 - MOST) * n) + 1, n - FEWEST + 1)
+    first = first[logs[(first + n) // 2] > reference + math.log(GROSS)]
+    low, high = (logs[(share * first).astype(np.intp)] for share in (0.65, 0.9))
+    rate = math.log(0.35 / 0.1) / np.maximum(high - low, 0.05)
+    allowed = 0.1 * first * np.exp(-rate * (logs[first] - high))
+    found = np.flatnonzero((10 * allowed < n - first) & (logs[first] > reference + math.log(4)))
+    if not len(found):
+        return None
+    best = found[np.argmax((n - first - 2 * allowed)[found])]  # the crowd is densest from there on
+    start, chance = first[best], poisson_tail(n - first[best], allowed[best])
+    middle = logs[(start + n) // 2] - reference
+    return Cut(float(logs[start - 1 : start + 1].mean()), chance, math.exp(min(middle, 700)))
 
 
-def _edge(bins: np.ndarray) -> np.ndarray:
-    """The distance at which each of these bins ends."""
-    return 2.0 ** (_FIRST + bins / _OCTAVE)
+def find_valleys(ordered: np.ndarray, width: float, n: int = 0) -> list[Cut]:
+    """The thinnest place before each further mode of the sorted values above 0, going outward.
+
+    The values are counted within `width` of each point, which should be about a mode's deviation.
+    The modes are a minority of `n` values, where there are more than these.
+    """
+    grid = np.arange(0.0, min(ordered[-1], 25.0) + width, width / 4)
+    counts = np.searchsorted(ordered, grid + width) - np.searchsorted(ordered, grid - width)
+    found, start = [], 0
+    while start < len(grid):
+        lowest = np.minimum.accumulate(rest := counts[start:])
+        depth = (rest - lowest) / np.sqrt(rest + lowest + 1.0)
+        if not len(rising := np.flatnonzero((depth > CORE) & (lowest < 0.7 * rest))):
+            break
+        at = float(grid[start:][: rising[0]][rest[: rising[0]] == lowest[rising[0]]].mean())
+        peak = rising[0] + int(rest[rising[0] :][:12].argmax())
+        if at > 0 and len(ordered) - np.searchsorted(ordered, at) < MOST * (n or len(ordered)):
+            found.append(Cut(at, normal_tail(depth[peak]), float(grid[start + peak] / at)))
+        start += peak + 1
+    return found
 
 
-def _fit(counts: np.ndarray, floors: np.ndarray, expansion: float) -> Tails:
-    """Move each limit out from its floor, for as long as the values inside promise more."""
-    bins, lines = np.arange(counts.shape[1]), np.arange(len(counts))
-    within, moments = counts.cumsum(axis=1), (counts * (bins - 0.5)).cumsum(axis=1)
-    occupied = np.maximum.accumulate(np.where(counts > 0, bins, 0), axis=1)
-    ceiling, limit = np.maximum(_valley(within, _bin(floors)), floors), floors
-    while True:
-        top = np.minimum(_bin(limit), bins[-1])
-        last, total = _edge(occupied[lines, top]), within[lines, top]
-        # Hill's (1975) estimate of the tail's index, from the root of as many values as there are.
-        base = np.maximum((within <= (total - np.sqrt(total))[:, None]).sum(axis=1) - 1, 0)
-        k = np.maximum(total - within[lines, base], 1)
-        index = ((moments[lines, top] - moments[lines, base]) / k - base) * np.log(2) / _OCTAVE
-        index = np.clip(index, 0.0, 1.0)
-        reach = np.clip(_edge(base) * (k / _RISK) ** index, _NARROWEST * last, GAP * last)
-        moved = np.clip(reach, limit, ceiling)
-        if (moved == limit).all():
-            return Tails(np.clip(reach * expansion**index, limit, ceiling), last)
-        limit = moved
+class NormalCore(NamedTuple):
+    centre: float
+    deviation: float
+    cuts: np.ndarray  # (2,) in deviations: where a value is too likely to be wrong
 
 
-def _valley(within: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    """Where each line is thinnest before a crowd that its tail cannot explain; else infinity."""
-    bins = np.arange(within.shape[1])
+def normal_core(ordered: np.ndarray, n_table: float) -> NormalCore | None:
+    """The normal law that the sorted values follow, but for errors that are spread thinly and far.
 
-    def between(low: int, high: int) -> np.ndarray:
-        ends = np.clip([bins + low, bins + high], 0, bins[-1])
-        return within[:, ends[1]] - within[:, ends[0]]
+    None if a test of fit rejects that. The cuts hold for a table of `n_table` values.
+    """
+    n = len(ordered)
+    if n < 2 * FEWEST:
+        return None
+    centre = float(ordered[n // 2])
+    half = n // 2 + 1
+    widths = ordered[half - 1 :] - ordered[: n - half + 1]  # of each half of the values
+    centre, deviation = float(ordered[widths.argmin() + half // 2]), widths.min() / 2 / NORMAL_MAD
+    if not 0 < deviation < np.inf:
+        return None
+    for _ in range(8):  # moments of the core, less a flat share of errors
+        counts = np.diff(np.searchsorted(ordered, centre + deviation * _EDGES))
+        flat = _flat(counts)
+        core = (counts - flat)[_INSIDE]
+        if core.sum() < (1 - MOST) * n:
+            return None
+        mean = core @ _MIDDLES / core.sum()
+        variance = core @ (_MIDDLES - mean) ** 2 / core.sum() / _CORE_VARIANCE
+        centre, deviation = centre + mean * deviation, deviation * math.sqrt(max(variance, 0.25))
+        if abs(mean) + abs(variance - 1) < 0.01:
+            break
+    counts = np.diff(np.searchsorted(ordered, centre + deviation * _EDGES))
+    flat = _flat(counts)
+    total = (counts - flat)[_INSIDE].sum() / _MASSES[_INSIDE].sum()
+    expected = np.maximum(total * _MASSES + flat, 1e-9)
+    deviance = 2 * (counts @ np.log(np.maximum(counts, 1) / expected) + (expected - counts).sum())
+    n_bins = np.count_nonzero(expected > 0.5)
+    if total <= 0 or deviance > n_bins + 2 * math.sqrt(2 * n_bins) + n / 250:  # no law fits exactly
+        return None
+    reach = -NormalDist().inv_cdf(min(CORE / total, 0.25)) * deviation
+    if ordered[0] > centre - reach or ordered[-1] < centre + reach:
+        return None  # a skewed law, with its core against a bound
+    height = total * (_EDGES[1] - _EDGES[0]) / math.sqrt(2 * math.pi)
+    # A kept error harms a fit more than the loss of a good value, so cut at odds of 1 to 2.
+    even = np.sqrt(2 * np.log(np.maximum(height / np.maximum(2 * flat[[0, -1]], 1e-9), 20.0)))
+    even[flat[[0, -1]] * 3 < FEWEST] = np.inf  # too few to place a cut by
+    return NormalCore(centre, deviation, np.minimum(even, normal_limit(n_table)))
 
-    # Each pair of octaves gives a power that bounds the tail beyond it, taken on the high side.
-    outer = (np.sqrt(between(-_OCTAVE, 0)) + 1) ** 2
-    ratio = outer / (between(-2 * _OCTAVE, -_OCTAVE) + 1)
-    allowed, decay = np.full(within.shape, np.inf), np.ones(len(within))
-    for j in range(2 * _OCTAVE, len(bins)):
-        falls = ratio[:, j] < 1
-        own = np.divide(
-            outer[:, j] * ratio[:, j], 1 - ratio[:, j], where=falls, out=allowed[:, j].copy()
-        )
-        carried = allowed[:, j - 1] * decay
-        decay = np.where(own < carried, ratio[:, j] ** (1 / _OCTAVE), decay)
-        allowed[:, j] = np.minimum(own, carried)
-    excess = np.where(bins >= floors[:, None], within[:, -1:] - within - _EXCESS * allowed, 0.0)
-    crowd = (excess >= 0.95 * excess.max(axis=1, keepdims=True))[:, ::-1].argmax(axis=1)
-    search = (bins >= floors[:, None]) & (bins <= bins[-1] - crowd[:, None])
-    density = np.where(search, between(-_OCTAVE // 4, _OCTAVE // 4), np.inf)
-    least = density.min(axis=1, keepdims=True)
-    # Errors that fill the valley go on beneath the tail, up to where they are half of the values.
-    middle = ((density == least) * bins).sum(axis=1) // (density == least).sum(axis=1)
-    middle = np.where(least[:, 0] > 0, (density <= 2 * least).argmax(axis=1), middle)
-    return np.where(excess.max(axis=1) > 3, _edge(middle), np.inf)
+
+def _flat(counts: np.ndarray) -> np.ndarray:
+    """For each bin, the mean count of its side's bins that a normal law leaves empty."""
+    return np.repeat([counts[:3].mean(), counts[-3:].mean()], len(counts) // 2)
+
+
+_EDGES = np.arange(-5.5, 5.6, 0.5)
+_MASSES = np.diff([NormalDist().cdf(edge) for edge in _EDGES])
+_INSIDE = np.abs(_EDGES[:-1] + 0.25) < CORE
+_MIDDLES = (_EDGES[:-1] + 0.25)[_INSIDE]
+_CORE_VARIANCE = _MASSES[_INSIDE] @ _MIDDLES**2 / _MASSES[_INSIDE].sum()
+
+
+def normal_limit(n_table: float) -> float:
+    """The size that some of so many normal values exceeds with the chance `RISK`, or less."""
+    return -NormalDist().inv_cdf(RISK / 2 / max(n_table, 2000))
+
+
+def tail_limit(top: np.ndarray, floor: float, expansion: float) -> float:
+    """How far a tail goes on past its distinct values `top`, which come in falling order, in a
+    table that has `expansion` values for each of them."""
+    index = min(hill(top[: FEWEST + math.isqrt(len(top))], floor)[0], 1.0)
+    return float(max(top[:1].sum(), floor) * (expansion / RISK) ** index)
+
+
+def poisson_tail(count: float, mean: float) -> float:
+    """Chernoff's bound on the chance of this count or more."""
+    if count <= mean:
+        return 1.0
+    return math.exp(count - mean - count * math.log(count / max(mean, 1e-300)))
+
+
+def normal_tail(z: float) -> float:
+    return math.erfc(z / math.sqrt(2)) / 2
+
+
+def ends(marginal: Marginal, expansion: float) -> np.ndarray:
+    """The least and the greatest value that the tails of a column promise, in a table that has
+    `expansion` values for each of these."""
+    floor, middle = marginal.typical, marginal.median
+    if not floor:
+        return middle + np.array([-1.0, 1.0]) * RESOLUTION * (abs(middle) or 1.0)
+    below, above = (tail_limit(marginal.side(side)[0], floor, expansion) for side in (-1, 1))
+    limits, n_table = np.array([middle - below, middle + above]), len(marginal) * expansion
+    if len(marginal) > FEWEST**3 and (core := normal_core(marginal.ordered, n_table)):
+        reach = core.deviation * normal_limit(n_table)
+        if np.abs(marginal.ordered[[0, -1]] - core.centre).max() < reach:
+            return core.centre + np.array([-reach, reach])
+    return limits
+
+
+def student_tail(t: float, degrees: float) -> float:
+    """By Wallace's (1959) approximation."""
+    z = math.sqrt(degrees * math.log1p(min(t, 1e100) ** 2 / degrees))
+    return normal_tail(z * (8 * degrees + 1) / (8 * degrees + 3))

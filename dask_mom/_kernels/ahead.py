@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from dask_mom._kernels import census, distances, linear, reach
+from dask_mom._kernels import census, linear, reach
 from dask_mom._kernels.compile import compiling_ahead, strided
 from dask_mom._kernels.refit import SQUARED, sum_sure_rows
 from dask_mom._kernels.row_hashes import hash_rows
@@ -18,16 +18,11 @@ from dask_mom._kernels.row_hashes import hash_rows
 @compiling_ahead()
 def compile_ahead() -> None:
     """The kernels of the scan, of a refining pass and of screening, for float64."""
-    x, v, box = strided(np.zeros((1, 1))), np.zeros(1), np.zeros((2, 1))
+    x, v = strided(np.zeros((1, 1))), np.zeros(1)
     census.census(x, v, v)
     census.raise_rates(x, v, np.zeros(1, np.intp), v, v, v)
     hash_rows(x, np.zeros(1, np.uint64))
     sum_sure_rows(x, np.zeros((5, 1)), v, v, (v, v), (SQUARED, 0.0), v, v)
-    distances.standardise(x, v, v, 0.0)
-    distances.largest_scaled(box[:1], v, v)
-    distances.row_products(box, box)
     linear.product(x, v, v, 0.0)
     reach.product_and_reach(x, v, v, (v, v, v))
-    reach.worst(x, v, v, v)
     reach.outside(x, v, v)
-    reach.overhang(x, v, box, box, v)

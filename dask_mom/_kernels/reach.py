@@ -93,21 +93,6 @@ def product_and_reach(
 
 
 @kernel(reorder=False)
-def worst(
-    x: Strided, centre: np.ndarray, down: np.ndarray, up: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's reach, and the first column that sets it."""
-    most, column = np.zeros(x.n), np.zeros(x.n, np.intp)
-    along, across = (x.stride, 1) if x.by_row else (1, x.stride)
-    for i in range(x.n):
-        for j in range(x.p):
-            far = _side(x.flat[i * along + j * across] - centre[j], down[j], up[j])
-            if far > most[i]:
-                most[i], column[i] = far, j
-    return most, column
-
-
-@kernel(reorder=False)
 def outside(x: Strided, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row and the column of each value outside its column's bounds, in the order of memory."""
     n_lines, length = (x.n, x.p) if x.by_row else (x.p, x.n)
@@ -131,34 +116,3 @@ def outside(x: Strided, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, 
             found[0, at], found[1, at] = a, b
             at += (line[b] < low[j]) | (line[b] > high[j])
     return (found[0, :at], found[1, :at]) if x.by_row else (found[1, :at], found[0, :at])
-
-
-@kernel
-def overhang(
-    x: Strided, centre: np.ndarray, inner: np.ndarray, outer: np.ndarray, slopes: np.ndarray
-) -> np.ndarray:
-    """``excess @ slopes``, where a value's excess is its signed distance past the `inner` box, and
-    0 outside the `outer` one. A box holds distances below the centre, then above it."""
-    out, low, high = np.zeros(x.n), -inner[0], inner[1]
-    least, most = -outer[0], outer[1]
-    if x.by_row:
-        for i in range(x.n):
-            row, total = x.flat[i * x.stride :], 0.0
-            for j in range(x.p):
-                total += _excess(row[j] - centre[j], low[j], high[j], least[j], most[j]) * slopes[j]
-            out[i] = total
-    else:
-        for j in range(x.p):
-            if np.isinf(low[j]) and np.isinf(high[j]):
-                continue
-            column, box = x.flat[j * x.stride :], (low[j], high[j], least[j], most[j])
-            middle, slope = centre[j], slopes[j]
-            for i in range(x.n):
-                out[i] += _excess(column[i] - middle, *box) * slope
-    return out
-
-
-@kernel
-def _excess(gap: float, low: float, high: float, least: float, most: float) -> float:
-    excess = gap - (high if gap > high else low if gap < low else gap)
-    return excess if (gap >= least) & (gap <= most) else 0.0

@@ -19,7 +19,7 @@ from dask_mom._model_files.codec import Encoder, decode
 from dask_mom._model_files.kinds import RECORDS, FormatError
 from dask_mom._model_files.records import MODEL
 
-FORMAT, VERSION = "dask_mom model", 2
+FORMAT, VERSION = "dask_mom model", 3
 MAX_BYTES = 2**30
 #: What Python and NumPy raise on values of the wrong type or size.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)

@@ -12,12 +12,11 @@ import numpy as np
 
 from dask_mom._families import CLASSIFICATION, REGRESSION, Biweight, Family, Squared
 from dask_mom._families.regression import BIWEIGHT
+from dask_mom._fit.reference import Reference
 from dask_mom._fit.weighting import Weighting
-from dask_mom._judge.cells import Cells
-from dask_mom._judge.judge import Judge, Target
-from dask_mom._judge.labels import Labels
-from dask_mom._judge.residuals import Residuals
 from dask_mom._model_files.kinds import RECORDS, Estimator, require_keys
+from dask_mom._model_files.old_judges import detector_of, reference_of
+from dask_mom._screening.detection import Detection
 from dask_mom._screening.linear import LinearJudge
 
 #: The multiple of its fence at which version 1 took a value for an error, whatever the target.
@@ -32,10 +31,7 @@ _KEPT = {
         "layout centre spread indicator levels classes fit_intercept sparse> class_weights "
         "weight_scale",
     ),
-    "profile": ("profile", "quartiles step steady"),
     "standard_errors": ("errors", "values degrees why_none"),
-    "noise": ("spread", "scale levels curves"),
-    "noise_curve": ("curve", "column knots factors"),
     "fit": (
         "fit",
         "theta converged n_iter scale history rule>weighting n_set_aside estimand "
@@ -57,17 +53,13 @@ _KEPT = {
         "classes schema fit alpha reservoir pool anchored_at>refitted_at n_batches earlier_theta "
         "earlier_rows n_dropped",
     ),
-    "tails": ("tails", "centre scale bend ties"),
-    "shape": ("shape", "centre axes along rest"),
-    "gauge": ("gauge", "shape allowance damping calibration discount"),
-    "scatter": ("scatter", "schema tails gauge rarity"),
-    "scatter_judge": ("detection", "scatter profile threshold"),
     "metric": ("metric", "theta n_blocks n_iter set_aside history"),
 }
 #: These have no record today. The screening model becomes the judge, which replaces the rules.
 _GONE = (
     "regression_judge class_judge feature_limits fences regression-rule window noisy-groups "
-    "bounded-rule judged-rule bounded-logistic wide_rule wide_guard"
+    "bounded-rule judged-rule bounded-logistic wide_rule wide_guard "
+    "profile noise noise_curve tails shape"
 )
 
 
@@ -76,6 +68,11 @@ def builders() -> dict[str, Callable[[dict[str, Any]], Any]]:
     return {
         **{tag: partial(_kept, *entry) for tag, entry in _KEPT.items()},
         **dict.fromkeys(_GONE.split(), lambda fields: SimpleNamespace(**fields)),
+        "gauge": lambda fields: SimpleNamespace(**fields, stretch=None),
+        "scatter": lambda fields: SimpleNamespace(**fields, scored=None, groups=()),
+        "scatter_judge": lambda fields: Detection(
+            detector_of(fields["scatter"]), fields["threshold"]
+        ),
         **{tag: partial(_estimator, r) for tag, r in RECORDS.items() if isinstance(r, Estimator)},
     }
 
@@ -100,36 +97,37 @@ def _estimator(record: Estimator, fields: dict[str, Any]) -> Any:
 
 def _adopt_judge(model: Any, loss: str) -> None:
     old, family = model._judge, (REGRESSION | CLASSIFICATION)[loss]()
-    judge = _judge(old)
-    model._judge = LinearJudge(judge, family, old.theta, None, old.profile)
+    model._judge = LinearJudge(_reference(old), family, old.theta, None)
     model._errors = replace(old.errors, final=True)
     if model._fit.weighting is not None:
-        weighting = _weighting(judge, family, model._fit.estimand, model.n_rows_)
+        weighting = _weighting(
+            _reference(old, strict=True), family, model._fit.estimand, model.n_rows_
+        )
         model._fit = replace(model._fit, weighting=weighting)
         if hasattr(model, "_stream"):
             stream = model._stream
             model._stream = replace(stream, fit=replace(stream.fit, weighting=weighting))
 
 
-def _weighting(judge: Judge, family: Family, estimand: str | None, n_rows: int) -> Weighting:
-    """For `partial_fit`, until its next refit. A value past its fence never had full weight."""
-    strict = replace(judge, cells=replace(judge.cells, limit=judge.cells.edge))
-    scale = judge.target.scale
+def _weighting(
+    reference: Reference, family: Family, estimand: str | None, n_rows: int
+) -> Weighting:
+    """For `partial_fit`, until its next refit."""
     if family == Squared() and estimand == "bulk":
-        return Weighting(Biweight(BIWEIGHT * scale), strict, bulk=True)
-    return Weighting(family.stages(scale, judge.theta.size / n_rows)[-1], strict)
+        return Weighting(Biweight(BIWEIGHT * reference.scale), reference, bulk=True)
+    return Weighting(family.stages(reference.scale, reference.theta.size / n_rows)[-1], reference)
 
 
-def _judge(old: Any) -> Judge:
-    """The judge that gives the scores of the screening model `old`."""
+def _reference(old: Any, strict: bool = False) -> Reference:
+    """From the screening model `old`, by way of version 2. In a fit, which is `strict`, a value
+    past its fence never had full weight."""
     fences, spread = old.limits.fences, old.limits.spread
-    target: Target
     if old.schema.classes is None:
-        target, gross, vouches = Residuals(old.noise, old.tails), _GROSS_FOR_NUMBERS, old.vouches
-        known = spread * np.sqrt(old.n_rows)
+        target = SimpleNamespace(spread=old.noise, limits=old.tails, tie=np.nan, middle=0.0)
+        gross, vouches, known = _GROSS_FOR_NUMBERS, old.vouches, spread * np.sqrt(old.n_rows)
     else:
-        target = Labels(old.threshold, old.allowance, old.gain, old.offsets)
-        gross, vouches, known = _GROSS_FOR_CLASSES, False, np.full_like(spread, np.inf)
-    edge = np.vstack([fences.below, fences.above])
-    cells = Cells(fences.centre[0], spread, np.full_like(edge, np.inf), edge, gross * edge)
-    return Judge(old.schema, old.theta, cells, target, known, vouches, margin=gross)
+        target, gross, vouches, known = old, _GROSS_FOR_CLASSES, False, None
+    limit = np.vstack([fences.below, fences.above]) * (1.0 if strict else gross)
+    cells = SimpleNamespace(centre=fences.centre[0], spread=spread, limit=limit)
+    parts = {"cells": cells, "target": target, "known": known, "vouches": vouches, "codes": ()}
+    return reference_of(SimpleNamespace(schema=old.schema, theta=old.theta, **parts))

@@ -31,7 +31,7 @@ class CurvatureEstimator:
     def __init__(self, problem: Problem, robust: bool) -> None:
         self.rows = rows = problem.sample.uniform(_ROWS)
         # Under a log link, one bad row can be more curved than all the good ones together.
-        self.good = problem.judge.kept(rows) if robust else np.ones(len(rows), dtype=bool)
+        self.good = problem.reference.kept(rows) if robust else np.ones(len(rows), dtype=bool)
         self.penalty, self.family = problem.penalty, problem.family
         self.design = design_preconditioner(problem.sample, robust)
         self.origin = rows.empty(self.family.origin(rows.target))

@@ -68,8 +68,8 @@ def _warnings(problem: Problem, fit: Fit) -> Iterator[str]:
 
 
 def _is_beaten(problem: Problem, theta: np.ndarray) -> bool:
-    """Whether the judge's reference fits the bulk of the sample far better than `theta` does."""
-    rows, models = problem.sample.uniform(), (theta, problem.judge.theta)
+    """Whether the reference fits the bulk of the sample far better than `theta` does."""
+    rows, models = problem.sample.uniform(), (theta, problem.reference.theta)
     return len(rows) >= _ROWS_PER_COLUMN * rows.schema.width and problem.family.loses(
         rows.target, [rows.predict(m) for m in models], [problem.penalty.value(m) for m in models]
     )

@@ -15,7 +15,8 @@ import numpy as np
 from dask_mom._blocks import derive_key, draw_blocks, poll_blocks
 from dask_mom._engine.data import OneChunk
 from dask_mom._fit.problem import Problem
-from dask_mom._judge.judge import Judge
+from dask_mom._fit.reference import Reference, is_possible
+from dask_mom._judge.cells import Cells
 from dask_mom._mom.choices import Band, Choice, Listed
 from dask_mom._mom.scores import Poll
 from dask_mom._mom.settings import LARGE_TABLE, POLLED, RoundSettings
@@ -64,7 +65,7 @@ def read_excerpt(problem: Problem, settings: RoundSettings, number: int = 0) -> 
     n_blocks = int(counts.sum()) * POLLED // _n_rows(problem)
     partition = draw_blocks(counts, n_blocks, settings.shuffle, key)
     band = Band.of(partition, poll_blocks(n_blocks, POLLED, key))
-    task = partial(_cut, band, problem.judge if settings.n_blocks == "auto" else None)
+    task = partial(_cut, band, problem.reference if settings.n_blocks == "auto" else None)
     parts, *columns = problem.data.reduce(task, chunks=band.chunks(), stage="blocks")
     chunks, places, labels, gross = map(np.concatenate, columns)
     order = np.random.default_rng(key).permutation(len(labels))
@@ -75,10 +76,12 @@ def read_excerpt(problem: Problem, settings: RoundSettings, number: int = 0) -> 
     return Excerpt(_stack(parts).take(order), chunks[order], places[order], gross[order], edges)
 
 
-def is_gross(judge: Judge, rows: Rows) -> np.ndarray:
+def is_gross(reference: Reference, rows: Rows) -> np.ndarray:
     """A heavy tail is no error, but spoils a block's mean just as well."""
-    found = judge.scores(rows)
-    return (found.score > judge.threshold) | judge.target.is_unusual(found.target)
+    judge = reference.judge
+    examined = judge.examine(Cells.of(rows, judge.schema))
+    kept = judge.keeps(examined) & is_possible(reference.family, rows)
+    return ~kept | judge.is_unusual(examined.misfit)
 
 
 def _n_rows(problem: Problem) -> int:
@@ -88,10 +91,12 @@ def _n_rows(problem: Problem) -> int:
     return min(_MAX_ROWS, MAX_VALUES // per_row, int(problem.data.counts.sum()) // 2)
 
 
-def _cut(band: Band, judge: Judge | None, rows: Rows) -> tuple[list[Any], ...]:
+def _cut(band: Band, reference: Reference | None, rows: Rows) -> tuple[list[Any], ...]:
     piece, places = band.partition.piece(rows.chunk), band.members(rows)
     part, labels = rows.take(places), piece.first + piece.labels()[places]
-    gross = is_gross(judge, part) if judge and len(part) else np.zeros(len(part), dtype=bool)
+    gross = (
+        is_gross(reference, part) if reference and len(part) else np.zeros(len(part), dtype=bool)
+    )
     return [part], [np.full(len(part), rows.chunk)], [places], [labels], [gross]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_mom._blocks import draw_blocks
 from dask_mom._fit.problem import Problem
-from dask_mom._judge.judge import Judge
+from dask_mom._fit.reference import Reference
 from dask_mom._mom.excerpt import Excerpt, is_gross, largest_block
 from dask_mom._mom.settings import RoundSettings, most_blocks
 from dask_mom._schema.rows import Rows
@@ -36,7 +36,7 @@ def choose_n_blocks(problem: Problem, settings: RoundSettings, excerpt: Excerpt 
         enough = _enough(held[held > 0], gross[held > 0], least, len(excerpt.rows), settings)
         if enough > least:
             return min(max(enough * n_rows // len(excerpt.rows), fewest), most)
-    gross = np.array(problem.data.reduce(partial(_count_gross, problem.judge), stage="blocks"))
+    gross = np.array(problem.data.reduce(partial(_count_gross, problem.reference), stage="blocks"))
     return _enough(counts, gross, fewest, most, settings)
 
 
@@ -47,8 +47,8 @@ def most_informative(problem: Problem) -> int:
     return n_rows if share == 1 else max(1, int(n_rows * share / _MINORITY_ROWS))
 
 
-def _count_gross(judge: Judge, rows: Rows) -> list[int]:
-    return [int(is_gross(judge, rows).sum())]
+def _count_gross(reference: Reference, rows: Rows) -> list[int]:
+    return [int(is_gross(reference, rows).sum())]
 
 
 def _enough(

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dask_mom._judge.cells import FAR, off_centre
+from dask_mom._judge.cells import off_centre
+from dask_mom._judge.tails import LEVERAGE
 from dask_mom._optimize.quadratic import newton_step
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.rows import Rows
@@ -63,7 +64,7 @@ def design_preconditioner(sample: Sample, robust: bool) -> Preconditioner:
     weights = rows.weigh(sample.expansion / sample.expansion.sum())
     if robust:
         norms = _squared_lengths(rows)
-        cut = 2.0 * np.median(norms) + FAR**2
+        cut = 2.0 * np.median(norms) + LEVERAGE**2
         weights = weights * (cut / np.maximum(norms, cut)) ** 2
     rows, weights = rows.take(weights > 0), weights[weights > 0]
     diagonal = rows.squares(weights)

@@ -75,7 +75,7 @@ class Rounds:
             self._start(start)
         elif self.settings.band and self.settings.subsample and self.n_blocks > 1:
             # With no slopes, a far row costs little. It would enter the band, and pin them at 0.
-            self.model = self.rival = State(self.estimator.confine(problem.judge.theta))
+            self.model = self.rival = State(self.estimator.confine(problem.reference.theta))
             self._begin(0, self._halving(FINAL_RATE))
         self._run(max_rounds(problem))
         theta, converged, n_iter = self.model.theta, self.schedule.converged, len(self.history)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dask_mom._covariance.tails import span
+from dask_mom._judge.causes.far import good_range
 
 #: A class with fewer rows does not tell its own spread.
 _CLASS_ROWS = 20
@@ -33,7 +33,9 @@ class Ball(NamedTuple):
             [typical(distances[rows]) if len(rows) >= _CLASS_ROWS else usual for rows in members]
         )
         ratios = (distances / scales[classes])[distances > 0]
-        return cls(factor, centres, scales * max(span(ratios)[1] if len(ratios) else 0.0, _LEAST))
+        return cls(
+            factor, centres, scales * max(good_range(ratios)[1] if len(ratios) else 0.0, _LEAST)
+        )
 
     def holds(self, places: np.ndarray, classes: np.ndarray) -> np.ndarray:
         gaps = places @ self.factor - self.centres[classes]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -56,7 +56,7 @@ class Coded:
         """Where a row has a label, and it is none of the `known` ones."""
         return (self.recode(dict.fromkeys(known, 0), 1) == 1) & (self.codes >= 0)
 
-    def recode(self, numbers: dict[Label, int], unknown: int) -> np.ndarray:
+    def recode(self, numbers: Mapping[Any, int], unknown: int) -> np.ndarray:
         """Each row's entry in `numbers`; `unknown` for any other label, and for a missing one."""
         table = [numbers.get(label, unknown) for label in self.labels]
         return np.array([*table, unknown], dtype=np.int32)[self.codes]

@@ -48,6 +48,7 @@ class Rows:
     offset: np.ndarray | None = None  # (n,) the part of the prediction that is not fitted
     cluster: np.ndarray | None = None  # (n,) equal within a cluster
     origin: Origin | None = None  # where the schema has a design
+    as_read: Matrix | None = None  # the input's numeric cells, where stand-ins have replaced some
 
     @property
     def raw(self) -> Rows:
@@ -75,6 +76,14 @@ class Rows:
         design = self.schema.design
         return design.expand(raw, self.origin.gaps, self.schema) if design and self.origin else raw
 
+    def mended(self, schema: Schema) -> Rows:
+        """The same rows under a `schema` that differs from theirs in its stand-ins alone."""
+        own, raw = replace(self, schema=schema), self.raw
+        numeric = raw.numeric if schema.stand_ins is None else schema.stand_ins.applied(raw.numeric)
+        if numeric is raw.numeric:
+            return own
+        return own.rebuilt(replace(own.raw, numeric=numeric, as_read=raw.numeric))
+
     def __len__(self) -> int:
         return int(self.numeric.shape[0])
 
@@ -89,6 +98,7 @@ class Rows:
             offset=None if self.offset is None else self.offset[rows],
             cluster=None if self.cluster is None else self.cluster[rows],
             origin=None if self.origin is None else self.origin.take(rows),
+            as_read=None if self.as_read is None else self.as_read[rows],
         )
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
@@ -266,7 +276,7 @@ class Rows:
 def encode(chunk: Chunk, schema: Schema, number: int = 0, start: int = 0) -> Rows:
     """`chunk` under `schema`. A new or missing level counts as the first one."""
     if schema.design is not None:
-        return schema.design.encode(chunk, schema, number, start)
+        return schema.design.encode(chunk, schema, number, start).mended(schema)
     slots = np.empty((len(chunk.coded), len(chunk)), dtype=np.int32)
     for out, column, numbers in zip(slots, chunk.coded, schema.slots, strict=True):
         out[:] = column.recode(numbers, -1)
@@ -281,4 +291,4 @@ def encode(chunk: Chunk, schema: Schema, number: int = 0, start: int = 0) -> Row
         weights = weights * schema.weight_scale
     return Rows(
         schema, chunk.numeric, slots, target, weights, number, start, chunk.offset, chunk.cluster
-    )
+    ).mended(schema)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from dask_mom._schema.chunk import Label, Layout
+from dask_mom._schema.stand_ins import StandIns
 
 if TYPE_CHECKING:
     from dask_mom._schema.chunk import Chunk
@@ -51,6 +52,7 @@ class Schema:
     class_weights: np.ndarray | None = None  # multiplied into the rows' weights
     weight_scale: float = 1.0  # makes the weights' mean 1
     design: Expansion | None = None
+    stand_ins: StandIns | None = None  # for codes among the input's cells
 
     @property
     def raw(self) -> Schema:

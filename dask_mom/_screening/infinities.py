@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dask_mom._schema.chunk import Chunk, is_dense
-from dask_mom._screening.judge import FEATURE, TARGET, Verdicts
+from dask_mom._screening.judge import FAR, FEATURE, TARGET, Verdicts
 
 _SCORE = 1e9  # past any threshold, and yet a number that JSON and a plot can hold
 
@@ -32,5 +32,5 @@ def _blaming(
     if len(rows):
         verdicts = Verdicts(*map(np.array, verdicts))
         verdicts.score[rows], verdicts.weight[rows], verdicts.expected[rows] = _SCORE, 0, np.nan
-        verdicts.reason[rows], verdicts.column[rows] = reason, columns
+        verdicts.reason[rows], verdicts.column[rows], verdicts.cause[rows] = reason, columns, FAR
     return verdicts

@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
+from dask_mom._judge import verdicts
+from dask_mom._judge.cells import Cells
+from dask_mom._judge.judge import Judge
+
 if TYPE_CHECKING:
     from dask_mom._schema.chunk import Chunk
     from dask_mom._schema.schema import Schema
-    from dask_mom._screening.profile import Profile
 
 REASONS = ("ok", "good_leverage", "heavy_tail", "missing", "target", "bad_leverage", "feature")
 OK, GOOD_LEVERAGE, HEAVY_TAIL, MISSING, TARGET, BAD_LEVERAGE, FEATURE = range(len(REASONS))
-NO_COLUMN = -1
+CAUSES = ("code", "factor", "sign", "swap", "label", "file", "far")
+CODE, FACTOR, SIGN, SWAP, LABEL, FILE, FAR = range(len(CAUSES))
+NO_COLUMN = NO_CAUSE = -1
 
 
 class Verdicts(NamedTuple):
@@ -26,6 +31,7 @@ class Verdicts(NamedTuple):
     leverage: np.ndarray  # float64
     weight: np.ndarray  # float64, in the fit
     expected: np.ndarray  # float64, what the rest of the row suggests for a blamed number, or NaN
+    cause: np.ndarray  # int8, indexes `cause_names`; NO_CAUSE on a good row
 
     def take(self, rows: np.ndarray | slice) -> Verdicts:
         return Verdicts(*(values[rows] for values in self))
@@ -35,15 +41,14 @@ class Verdicts(NamedTuple):
         return self.reason >= TARGET
 
 
-class Judge(Protocol):
+class Assessor(Protocol):
     """A stored dataclass that scores each row on its own, whatever batch it comes in."""
 
     @property
     def schema(self) -> Schema: ...
 
     @property
-    def profile(self) -> Profile:
-        """The columns' usual sizes, against which a file is compared."""
+    def judge(self) -> Judge: ...
 
     @property
     def threshold(self) -> float:
@@ -58,8 +63,32 @@ class Judge(Protocol):
 
 def column_names(schema: Schema) -> tuple[str, ...]:
     """What `Verdicts.column` counts: the numeric features, the coded ones, then the target."""
-    layout = schema.layout
-    target = layout.target or "y"
-    while target in layout.features:
-        target += "_"
-    return (*layout.numeric, *layout.coded, target)
+    names, p = verdicts.column_names(schema), schema.n_numeric
+    return (*names[:p], *names[p + 2 :], names[p])
+
+
+def cause_names(judge: Judge) -> tuple[str, ...]:
+    """What `Verdicts.cause` counts: CAUSES, then any others that the judge has."""
+    return tuple(dict.fromkeys([*CAUSES, *verdicts.cause_names(judge)]))
+
+
+def screened_columns(schema: Schema, columns: np.ndarray) -> np.ndarray:
+    """From the judge's numbers of columns to those of `column_names`. An offset counts as the
+    target."""
+    p = schema.n_numeric
+    return np.select(
+        [columns < p, columns >= p + 2], [columns, columns - 2], p + len(schema.levels)
+    )
+
+
+def explained(
+    judge: Judge, cells: Cells, scores: verdicts.Scores, threshold: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `column`, `cause` and `expected` of the rows' verdicts."""
+    column, cause = np.full(len(cells), NO_COLUMN, np.int32), np.full(len(cells), NO_CAUSE, np.int8)
+    expected = np.full(len(cells), np.nan)
+    if len(rows := np.flatnonzero(scores.score > threshold)):
+        found, names = verdicts.blame(judge, cells, scores.examined, rows), cause_names(judge)
+        cause[rows] = np.array([names.index(n) for n in verdicts.cause_names(judge)])[found.cause]
+        column[rows], expected[rows] = screened_columns(judge.schema, found.column), found.expected
+    return column, cause, expected

@@ -18,10 +18,12 @@ from dask_mom._schema.missing import count_missing, missing_error, usable
 from dask_mom._screening.infinities import with_infinities
 from dask_mom._screening.judge import (
     MISSING,
+    NO_CAUSE,
     NO_COLUMN,
     REASONS,
-    Judge,
+    Assessor,
     Verdicts,
+    cause_names,
     column_names,
 )
 
@@ -30,15 +32,22 @@ if TYPE_CHECKING:
 
 #: An ID column may bear none of these names. Where it bears that of another result, that gives way.
 RESERVED = ("score", "is_outlier", "reason", "column", "residual", "leverage", "source", "row")
-COLUMNS = (*RESERVED, "weight", "value", "expected")
-_BLANK = Verdicts(
-    *map(np.array, (np.nan, np.int8(MISSING), np.int32(NO_COLUMN), np.nan, np.nan, 0.0, np.nan))
+COLUMNS = (*RESERVED, "weight", "value", "expected", "cause")
+_BLANK = (
+    np.nan,
+    np.int8(MISSING),
+    np.int32(NO_COLUMN),
+    np.nan,
+    np.nan,
+    0.0,
+    np.nan,
+    np.int8(NO_CAUSE),
 )
 
 
 @dataclass(frozen=True)
 class Screener:
-    judge: Judge
+    judge: Assessor
     threshold: float
     missing: str = "raise"
     id_column: str | None = None
@@ -127,6 +136,7 @@ class Screener:
             "weight": verdicts.weight,
             "value": blamed_values(chunk, rows, verdicts.column),
             "expected": verdicts.expected,
+            "cause": coded(verdicts.cause, cause_names(self.judge.judge)),
         }
 
     def _with_ids(self, results: dict[str, Any], ids: Any) -> dict[str, Any]:

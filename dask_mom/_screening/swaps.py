@@ -9,7 +9,6 @@ import numpy as np
 
 from dask_mom._schema.chunk import Chunk, is_dense
 from dask_mom._screening.judge import GOOD_LEVERAGE, Verdicts
-from dask_mom._screening.profile import log_sizes, quartiles
 from dask_mom._screening.screener import Screener
 
 _MIN_ROWS, _ROWS = 12, 32
@@ -24,13 +23,16 @@ def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[
         return Counter()
     column = int(np.bincount(blamed + 1).argmax()) - 1
     rows = np.flatnonzero(verdicts.is_outlier & (verdicts.column == column))
-    usual = screener.judge.profile.quartiles[1, :p]
-    if len(rows) < _MIN_ROWS or len(usual) < p:
+    if len(rows) < _MIN_ROWS:
         return Counter()
     rows = rows[:: -(-len(rows) // _ROWS)]
-    sizes = quartiles(log_sizes(chunk.numeric[rows].T))[1]
-    first = column if 0 <= column < p else int(np.nan_to_num(np.abs(sizes - usual)).argmax())
-    mismatch = np.abs(sizes[first] - usual) + np.abs(sizes - usual[first])
+    scale = screener.judge.judge.scale[np.arange(p)]
+    middles = np.nanmedian(chunk.numeric[rows], axis=0).astype(np.float64)
+    oddness = np.nan_to_num(np.abs(scale.scores(middles[:, None])[:, 0]))
+    first = column if 0 <= column < p else int(oddness.argmax())
+    # How odd the first column's values would be in each other one, and that one's in the first.
+    here = scale.scores(np.full((p, 1), middles[first]))[:, 0]
+    mismatch = np.abs(here) + np.abs(scale[[first]].scores(middles[None])[0])
     partners = [int(j) for j in np.argsort(mismatch) if j != first][:_PARTNERS]
     trial = chunk.take(np.tile(rows, len(partners)))
     numeric = np.array(trial.numeric, order="C")

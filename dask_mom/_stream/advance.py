@@ -13,6 +13,8 @@ from dask_mom._errors import DataError
 from dask_mom._fit.predict import complete_rows
 from dask_mom._fit.problem import Fit
 from dask_mom._io.source import Source
+from dask_mom._judge.causes import File
+from dask_mom._judge.cells import Cells
 from dask_mom._optimize.quadratic import newton_step
 from dask_mom._schema.chunk import Chunk
 from dask_mom._schema.missing import missing_error
@@ -46,22 +48,48 @@ def advance(stream: Stream, source: Source, options: Options) -> Stream:
     if needs_refit(stream, reservoir, new_class):
         stream, restarted = refit_reservoir(stream, reservoir, options, new_class)
         if restarted:
-            return stream  # the reservoir stands for this batch too
+            # The reservoir stands for this batch too.
+            return _noting(stream, _read(stream, source, number, options.missing)[1], number, [])
     return _solved(_pooled(stream, source, number, options.missing), options.settings)
 
 
 def _pooled(stream: Stream, source: Source, number: int, missing: str) -> Stream:
-    assert stream.schema is not None
     assert stream.fit is not None
     assert stream.reservoir is not None
-    task = partial(_summarise, stream.schema, stream.fit, "keep" if missing == "keep" else "drop")
-    summary = reduce_source(source, task, stage="batch")
-    assert summary is not None
+    summary, files = _read(stream, source, number, missing)
     before, theta = stream.pool or Pool.of(summary * 0.0), stream.fit.theta
     pool = before.add(summary, range(number, number + 1), theta)
     # A vote is final once its batch has left the window. Later refits must not learn from it.
-    gone = [run for run in before.outvoted(theta) if run.stop <= pool.runs[0][0]]
-    return replace(stream, pool=pool, reservoir=stream.reservoir.without(gone))
+    gone, lost = (
+        [run for run in runs if run.stop <= pool.runs[0][0]]
+        for runs in (before.outvoted(theta), before.rejected(theta))
+    )
+    stream = replace(stream, pool=pool, reservoir=stream.reservoir.without(gone))
+    return _noting(stream, files, number, lost)
+
+
+def _read(
+    stream: Stream, source: Source, number: int, missing: str
+) -> tuple[Quadratic, list[File]]:
+    assert stream.schema is not None
+    assert stream.fit is not None
+    missing = "keep" if missing == "keep" else "drop"
+    task = partial(_summarise, stream.schema, stream.fit, missing, f"batch {number}")
+    found = reduce_source(source, task, stage="batch")
+    assert found is not None
+    return found
+
+
+def _noting(stream: Stream, files: list[File], number: int, lost: list[range]) -> Stream:
+    """With the batch's `files`, and without those that have left the window."""
+    first = stream.pool.runs[0][0] if stream.pool else 0
+    pairs = [*zip(stream.recent, stream.numbers, strict=True), *((file, number) for file in files)]
+    return replace(
+        stream,
+        recent=tuple(file for file, own in pairs if own >= first),
+        numbers=tuple(own for _, own in pairs if own >= first),
+        lost=(*stream.lost, *(file for file, own in pairs if any(own in run for run in lost))),
+    )
 
 
 def _survey(stream: Stream, source: Source, options: Options) -> Survey | None:
@@ -79,11 +107,14 @@ def _survey(stream: Stream, source: Source, options: Options) -> Survey | None:
 
 
 def _summarise(
-    schema: Schema, fit: Fit, missing: str, chunk: Chunk, place: tuple[int, int]
-) -> Quadratic | None:
+    schema: Schema, fit: Fit, missing: str, name: str, chunk: Chunk, place: tuple[int, int]
+) -> tuple[Quadratic, list[File]] | None:
     assert fit.weighting is not None
-    chunk = counted_rows(chunk, complete_rows(chunk, schema, missing))
-    return Quadratic.of(encode(chunk, schema), fit.weighting, fit.theta) if len(chunk) else None
+    if not len(chunk := counted_rows(chunk, complete_rows(chunk, schema, missing))):
+        return None
+    rows = encode(chunk, schema)
+    file = File.of(Cells.of(rows, fit.weighting.reference.judge.schema), name)
+    return Quadratic.of(rows, fit.weighting, fit.theta), [file]
 
 
 def _solved(stream: Stream, settings: Settings) -> Stream:

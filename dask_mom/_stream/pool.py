@@ -53,6 +53,10 @@ class Pool:
         them: if they go on, they must be able to overturn it."""
         return [range(*self.runs[i]) for i in np.flatnonzero(self._outvoted(theta))]
 
+    def rejected(self, theta: np.ndarray) -> list[range]:
+        """The recent batches that count for nothing."""
+        return [range(*self.runs[i]) for i in np.flatnonzero(self._rejected(theta))]
+
     def rebased(self, change: np.ndarray, reweight: float) -> Pool:
         recent = tuple(batch.rebased(change, reweight) for batch in self.recent)
         return replace(self, settled=self.settled.rebased(change, reweight), recent=recent)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dask_mom._compose.fit import Settings, fit_table
+from dask_mom._compose.fit import Settings, fit_table, judge_table
 from dask_mom._engine.data import OneChunk
 from dask_mom._errors import DataError
 from dask_mom._fit.problem import Fit
@@ -55,7 +55,9 @@ def refit_reservoir(
     if stream.pool is not None and stream.fit is not None:
         trusted = known.without(stream.pool.outvoted(stream.fit.theta))
     sample = trusted.sample(schema)
-    fit, _, alpha = fit_table(OneChunk(sample.rows), sample, options.settings)
+    judged = judge_table(OneChunk(sample.rows), sample, options.settings)
+    fit, _, alpha = fit_table(judged, options.settings)
+    schema, sample = judged.reference.schema, judged.sample
     assert fit.weighting is not None
     carried = None
     if not afresh:

@@ -9,6 +9,7 @@ import numpy as np
 from dask_mom._compose.fit import Settings
 from dask_mom._errors import DataError
 from dask_mom._fit.problem import Fit
+from dask_mom._judge.causes import File
 from dask_mom._penalties import ElasticNet
 from dask_mom._schema.chunk import Label
 from dask_mom._schema.learn import ClassWeight, Designer
@@ -42,6 +43,17 @@ class Stream:
     earlier_theta: np.ndarray | None = None  # of the ordinary fit, while that is the reference fit
     earlier_rows: int = 0
     n_dropped: int = 0
+    #: What the batches that may yet be rejected are known by, with their numbers; and those that
+    #: have been for good.
+    recent: tuple[File, ...] = ()
+    numbers: tuple[int, ...] = ()
+    lost: tuple[File, ...] = ()
+
+    def rejected(self) -> tuple[File, ...]:
+        """The batches that count for nothing now."""
+        runs = self.pool.rejected(self.fit.theta) if self.pool and self.fit else []
+        pairs = zip(self.recent, self.numbers, strict=True)
+        return (*self.lost, *(file for file, number in pairs if any(number in run for run in runs)))
 
     @property
     def n_rows(self) -> int:

@@ -26,11 +26,11 @@ _ROWS_PER_COEFFICIENT = 50  # from which a large-sample formula can stand in for
 
 def choose_alpha(problem: Problem, l1_ratio: float, units: np.ndarray) -> float:
     """`problem` has no penalty."""
-    sample, judge = problem.sample, problem.judge
-    if is_affordable(sample.rows) and sample.n_rows >= _ROWS_PER_COEFFICIENT * judge.theta.size:
+    sample, reference = problem.sample, problem.reference
+    if is_affordable(sample.rows) and sample.n_rows >= _ROWS_PER_COEFFICIENT * reference.theta.size:
         return by_information(problem, l1_ratio, units)
-    family = problem.family.stages(judge.target.scale, 1.0)[-1]
-    weighting = Weighting(family, judge, problem.estimand == "bulk")
+    family = problem.family.stages(reference.scale, 1.0)[-1]
+    weighting = Weighting(family, reference, problem.estimand == "bulk")
     rows = problem.on_sample(weighting, 0.0).sample
     weights = rows.weigh(np.ones(len(rows)))
     fits = FoldFits(ByColumn.of(rows), family, deal(rows), weights)

@@ -34,8 +34,8 @@ def fit_penalties(
     if problem.estimand == "bulk" or not family.smooth:
         return None
     if sample.complete and all(penalty.l1.any() for penalty in penalties):
-        family = family.stages(problem.judge.target.scale, 1.0)[-1]
-        weights = sample.rows.weigh(Weighting(family, problem.judge)(sample.rows)[1])
+        family = family.stages(problem.reference.scale, 1.0)[-1]
+        weights = sample.rows.weigh(Weighting(family, problem.reference)(sample.rows)[1])
         rows, folds = sample.rows.take(weights > 0), folding.at(sample.positions[weights > 0])
         weights = weights[weights > 0]
         if len(np.unique(folds)) == folding.n_folds:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_mom._blocks import derive_key, random_labels
 from dask_mom._engine.data import Data
-from dask_mom._judge.judge import Judge
+from dask_mom._fit.reference import Reference
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.sample import Sample
 from dask_mom._tuning.folding import Folding, predict_each
@@ -29,10 +29,10 @@ class Test:
     loss: Callable[[np.ndarray, np.ndarray], np.ndarray]
     class_weighted: bool = True  # False where the candidates disagree on the class weights
 
-    def count_blocks(self, sample: Sample, judge: Judge) -> int:
+    def count_blocks(self, sample: Sample, reference: Reference) -> int:
         """As few blocks as leave most of them without a row that the judge sets aside."""
         rows, n_test = sample.uniform(), sample.n_rows // self.folding.n_folds
-        share = (np.sum(~judge.kept(rows)) + 1) / (len(rows) + 2)
+        share = (np.sum(~reference.kept(rows)) + 1) / (len(rows) + 2)
         size = max(int(np.log(_CLEAN_BLOCKS) / np.log1p(-share)), 1)
         return min(max(n_test // size, _MIN_BLOCKS), n_test)
 

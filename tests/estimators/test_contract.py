@@ -34,7 +34,6 @@ ESTIMATORS = [
     MOMMetricLearner(max_iter=10),
 ]
 FOLDS = "random folds or blocks part the copies of a repeated row, and keep a weighted one whole"
-VOTE = "the judge sets aside one of the nine random labels, and not its copies"
 NO_SHARE = "the check's blobs are clean, and the threshold is never a preset share of the rows"
 WEIGHTED = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 OUTLIERS = {"check_outliers_fit_predict": NO_SHARE, "check_outliers_train": NO_SHARE}
@@ -44,9 +43,9 @@ PAIRS = [(MOMRegressor, linear_data), (MOMClassifier, logistic_data)]
 def expected_failures(estimator):
     if isinstance(estimator, MOMOutlierDetector):
         return OUTLIERS
-    if isinstance(estimator, MOMClassifier):
-        return dict.fromkeys(WEIGHTED, VOTE)
-    return {} if type(estimator) is MOMRegressor else dict.fromkeys(WEIGHTED, FOLDS)
+    return (
+        {} if type(estimator) in (MOMRegressor, MOMClassifier) else dict.fromkeys(WEIGHTED, FOLDS)
+    )
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

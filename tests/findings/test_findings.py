@@ -199,7 +199,8 @@ def test_the_mean_residual_shows_a_changed_relation(history):
     today = day(43)
     assert not failing(model.findings(today))
     assert failing(model.findings(today.assign(minutes=1.3 * today["minutes"]))) == {
-        ("minutes", "residual")
+        ("minutes", "residual"),
+        ("minutes", "flagged"),
     }
     unlabelled = model.findings(today.drop(columns="minutes"))
     assert unlabelled[["check", "severity"]].to_numpy().tolist() == [["missing_column", "warn"]]

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from dask_mom import DataError, DataWarning, FitWarning, MOMClassifier, MOMRegressor
 from tests.helpers import coefficients, linear_data, logistic_data
 
-pytestmark = pytest.mark.filterwarnings("ignore:The fit set aside .* far from the column")
+pytestmark = pytest.mark.filterwarnings("ignore:The fit found wrong features")
 
 
 @pytest.fixture
@@ -26,10 +26,7 @@ def test_a_city_among_towns_stays(rng):
     assert MOMRegressor().fit(frame, 4 * np.sqrt(people) + rng.normal(size=2000)).n_set_aside_ == 0
 
 
-STEEP = pytest.mark.xfail(reason="a gap parts the top targets, and no line goes half way to them")
-
-
-@pytest.mark.parametrize("curve", [np.sqrt, np.log, pytest.param(np.square, marks=STEEP)])
+@pytest.mark.parametrize("curve", [np.sqrt, np.log, np.square])
 def test_a_curve_along_a_long_tail_gives_least_squares(curve, rng):
     X = rng.lognormal(0, 1, (4000, 1))
     y = curve(X[:, 0]) + rng.normal(size=4000)
@@ -46,8 +43,10 @@ def test_codes_may_outnumber_the_ones_of_a_flag(rng):
 def test_most_rows_may_have_a_bad_cell(rng):
     X, y, truth = linear_data(10_000, d=40)
     X[rng.random(X.shape) < 0.03] = 99_999
-    with pytest.warns(FitWarning, match=r"set aside 7\d% of the rows"):
-        assert coefficients(MOMRegressor().fit(X, y)) == pytest.approx(truth, abs=0.08)
+    model = MOMRegressor().fit(X, y)
+    assert coefficients(model) == pytest.approx(truth, abs=0.08)
+    assert model.n_set_aside_ < 20
+    assert (model.screen(X, y)["weight"] == 0).sum() == model.n_set_aside_
 
 
 def test_one_fault_does_not_vouch_for_another_in_the_same_column():
@@ -126,7 +125,7 @@ def test_the_end_of_a_column_that_is_set_aside_is_named(days):
 
 def test_far_values_are_named_with_their_count(days):
     days.loc[:59, "x"] = 999
-    with pytest.warns(DataWarning, match="set aside 60 rows where 'x' is 999 or more"):
+    with pytest.warns(DataWarning, match="In 60 rows, 'x' is 999, which is a code"):
         MOMRegressor().fit(days, "y")
 
 

@@ -26,7 +26,10 @@ def test_the_sweep_judges_and_sums_as_the_judge_and_the_family_do(loss, layout):
     else:
         X = X.astype("f4") if layout == "float32" else np.asarray(X, order=layout)
     with make_problem(X, y, weights, loss=loss) as problem:
-        weighting, theta = Weighting(problem.family, problem.judge), 0.9 * problem.judge.theta
+        weighting, theta = (
+            Weighting(problem.family, problem.reference),
+            0.9 * problem.reference.theta,
+        )
         swept, plain = (
             problem.data.reduce(lambda rows, f=f: f(weighting, theta, False, rows))
             for f in (Weighting.sums, sums)

@@ -44,7 +44,7 @@ def test_a_file_may_be_reformatted(path):
         (lambda text: text[: len(text) // 2], "not valid JSON"),
         (lambda text: "", "not valid JSON"),
         (lambda text: "[1, 2]", "not a dask_mom model"),
-        (lambda text: text.replace('"version":2', '"version":99'), "Upgrade"),
+        (lambda text: text.replace('"version":3', '"version":99'), "Upgrade"),
         (lambda text: text.replace("south", "sooth"), "checksum"),
     ],
 )

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from benchmarks import problems
 from dask_mom import MOMClassifier
-from dask_mom._judge.labels import normal_quantile
+from dask_mom._judge.classes import normal_quantile
 
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.FitWarning")
 

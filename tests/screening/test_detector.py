@@ -74,19 +74,12 @@ def test_the_wrong_cell_is_blamed_with_what_it_should_have_been(spoil, gaps):
         assert abs(found["expected"] / rows[name] - 1).median() < 0.1
 
 
-@pytest.mark.parametrize("width", [5, 300])
-def test_a_row_with_gaps_is_as_far_as_its_other_cells_alone(width):
+def test_the_leverage_of_a_normal_row_is_its_mahalanobis_distance():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(700, 1)) + rng.normal(size=(700, width))
-    gauge = MOMOutlierDetector().fit(X)._judge.scatter.gauge
-    shape, z = gauge.shape, np.where(rng.random((9, width)) < 0.3, np.nan, X[:9])
-    scatter = (shape.axes * (shape.along - shape.rest)) @ shape.axes.T + shape.rest * np.eye(width)
-    for row, distance, misfits in zip(z, gauge.measure(z).distance, gauge.misfits(z), strict=True):
-        there = ~np.isnan(row)
-        precision, centred = np.linalg.inv(scatter[there][:, there]), (row - shape.centre)[there]
-        assert distance**2 == pytest.approx(centred @ precision @ centred)
-        expected = precision @ centred / np.sqrt(np.diag(precision))
-        np.testing.assert_allclose(misfits[there], expected, atol=1e-8)
+    X = rng.normal(size=(5000, 1)) + 0.3 * rng.normal(size=(5000, 5))
+    exact = np.einsum("ij,jk,ik->i", X, np.linalg.inv(np.cov(X.T)), X) ** 0.5
+    found = MOMOutlierDetector().fit(X).screen(X)["leverage"]
+    assert np.abs(found / exact - 1).mean() < 0.05
 
 
 def test_gaps_cost_no_row_and_raise_no_alarm(table):

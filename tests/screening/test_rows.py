@@ -14,7 +14,7 @@ from dask_mom import DataError, DataWarning, MOMLasso, MOMRegressor, load, read_
 from tests.helpers import CountingArray, linear_data
 
 COLUMNS = ["score", "is_outlier", "reason", "column", "residual", "leverage", "source", "row"]
-COLUMNS += ["weight", "value", "expected"]
+COLUMNS += ["weight", "value", "expected", "cause"]
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.FitWarning")
 
 
@@ -59,13 +59,13 @@ def test_each_kind_of_row_gets_its_reason_and_column(shop):
     rows.iloc[2, 0] += 60
     rows.iloc[3, 3] -= 40
     rows.iloc[4, 1] = -9999
-    rows.iloc[5, 1] += 10  # unusual, and of no consequence
+    rows.iloc[5, 1] += 10  # of no consequence, but as wrong as the detector finds it
     result = model.screen(rows)
     assert list(result) == COLUMNS
-    reasons = ["ok", "good_leverage", "bad_leverage", "target", "feature", "good_leverage"]
+    reasons = ["ok", "good_leverage", "bad_leverage", "target", "feature", "feature"]
     assert result["reason"].tolist() == reasons
-    assert result["column"].dropna().tolist() == ["size", "price", "weight"]
-    assert result["is_outlier"].tolist() == [False, False, True, True, True, False]
+    assert result["column"].dropna().tolist() == ["size", "price", "weight", "weight"]
+    assert result["is_outlier"].tolist() == [False, False, True, True, True, True]
     np.testing.assert_allclose(result["residual"], rows["price"] - model.predict(rows), atol=1e-9)
     assert result["score"].iloc[3] == pytest.approx(40, rel=0.1)
     assert result["leverage"].iloc[1] == pytest.approx(100, rel=0.1)

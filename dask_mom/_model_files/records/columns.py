@@ -24,8 +24,8 @@ from dask_mom._model_files.kinds import (
 from dask_mom._schema.chunk import Chunk, Coded, Layout
 from dask_mom._schema.draw import Drawn
 from dask_mom._schema.schema import Schema
+from dask_mom._schema.stand_ins import StandIns
 from dask_mom._schema.tally import Tally
-from dask_mom._screening.profile import Profile
 from dask_mom._stream.reservoir import Reservoir
 
 
@@ -49,6 +49,11 @@ def _sizes(schema: Schema) -> Sizes:
 def _schema_holds(schema: Schema) -> bool:
     if isinstance(design := schema.design, Design) and (
         design.raw.design is not None or design.layout() != (schema.layout, schema.levels)
+    ):
+        return False
+    if (
+        schema.stand_ins
+        and not np.isin(schema.stand_ins.columns, range(schema.raw.n_numeric)).all()
     ):
         return False
     return len(schema.names) == schema.width - 1 and bool((schema.spread > 0).all())
@@ -91,6 +96,14 @@ DESIGN = Record(
     gaps=Each(INTEGER),
     holds=Design.is_whole,
 )
+STAND_INS = Record(
+    "stand_ins",
+    StandIns,
+    columns=Array("codes", "iu"),
+    low=Array("codes"),
+    high=Array("codes"),
+    values=Array("codes"),
+)
 SCHEMA = Record(
     "schema",
     Schema,
@@ -104,11 +117,9 @@ SCHEMA = Record(
     class_weights=Array("classes") | NULL,
     weight_scale=NUMBER,
     design=DESIGN | NULL,
+    stand_ins=STAND_INS | NULL,
     gives=_sizes,
     holds=_schema_holds,
-)
-PROFILE = Record(
-    "profile", Profile, quartiles=Array("3 m"), step=Array("m"), steady=Array("m", "b")
 )
 BASELINE = Record(
     "baseline",

@@ -5,21 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from dask_mom import _families as families
-from dask_mom._covariance.groups import Group
-from dask_mom._covariance.measures import Gauge
-from dask_mom._covariance.model import Scatter
-from dask_mom._covariance.shape import Shape
-from dask_mom._covariance.tails import Tails
 from dask_mom._fit.problem import Fit
+from dask_mom._fit.reference import Reference
 from dask_mom._fit.weighting import Weighting
 from dask_mom._inference.errors import Errors
 from dask_mom._inference.noise import SCORES, RowNoise
-from dask_mom._judge.amounts import Amounts
-from dask_mom._judge.cells import Cells
-from dask_mom._judge.judge import Judge
-from dask_mom._judge.labels import Labels
-from dask_mom._judge.residuals import Residuals
-from dask_mom._judge.spread import Curve, Spread
 from dask_mom._model_files.kinds import (
     DICT,
     FLAG,
@@ -32,56 +22,17 @@ from dask_mom._model_files.kinds import (
     Either,
     Record,
 )
-from dask_mom._model_files.records.columns import LABELS, PROFILE, RESERVOIR, SCHEMA
+from dask_mom._model_files.records.columns import LABELS, RESERVOIR, SCHEMA
+from dask_mom._model_files.records.judge import FILE, JUDGE
 from dask_mom._pairwise.descent import Metric
-from dask_mom._schema.schema import Schema
-from dask_mom._screening.detection import ScatterJudge
+from dask_mom._screening.detection import Detection
 from dask_mom._screening.linear import LinearJudge
 from dask_mom._stream.pool import Pool
 from dask_mom._stream.quadratic import Quadratic
 from dask_mom._stream.state import Stream
 
-
-def _covers_levels(arrays: tuple[np.ndarray, ...], schema: Schema, more: int = 0) -> bool:
-    """Whether each array that is not empty has an entry for each level, and `more`."""
-    pairs = zip(arrays, schema.levels, strict=False)
-    return all(len(array) in (0, len(levels) + more) for array, levels in pairs)
-
-
-def _judge_holds(judge: Judge) -> bool:
-    target = getattr(judge.target, "logs", judge.target)
-    spread, schema = getattr(target, "spread", Spread(1.0)), judge.schema
-    return (
-        len(spread.levels) in (0, len(schema.levels))
-        and _covers_levels(spread.levels, schema)
-        and all(-1 <= curve.column < schema.n_numeric for curve in spread.curves)
-    )
-
-
-def _scatter_holds(scatter: Scatter) -> bool:
-    columns = np.arange(scatter.schema.n_numeric)
-    scored = columns if scatter.scored is None else scatter.scored
-    lines = [scatter.tails.centre, *(group.scale.centre for group in scatter.groups)]
-    gauges = [scatter.gauge, *(group.gauge for group in scatter.groups)]
-    lines += [gauge.damping for gauge in gauges if gauge]
-    return (
-        bool(np.isin(scored, columns).all())
-        and all(len(line) == len(scored) for line in lines)
-        and _covers_levels(scatter.rarity, scatter.schema, 1)
-    )
-
-
 THETA, HISTORY = Array("width several"), Each(DICT, container=list)
 
-SHAPE = Record(
-    "shape",
-    Shape,
-    centre=Array("m"),
-    axes=Array("m k"),
-    along=Array("k"),
-    rest=NUMBER,
-    gives=lambda shape: {"m": shape.centre.shape},
-)
 
 # Linear models
 
@@ -99,52 +50,17 @@ FAMILY = Either(
     Record("hinge", families.Hinge, width=NUMBER),
     Record("perceptron", families.Perceptron, width=NUMBER),
 )
-CELLS = Record(
-    "cells",
-    Cells,
-    centre=Array("p"),
-    spread=Array("p"),
-    straight=Array("2 p"),
-    edge=Array("2 p"),
-    limit=Array("2 p"),
-)
-CURVE = Record("curve", Curve, column=INTEGER, knots=Array("m"), factors=Array("m"))
-SPREAD = Record("spread", Spread, scale=NUMBER, levels=Each(Array("m")), curves=Each(CURVE))
-RESIDUALS = Record(
-    "residuals",
-    Residuals,
-    spread=SPREAD,
-    limits=Each(NUMBER, "2"),
-    tie=NUMBER,
-    span=Each(NUMBER, "2"),
-    middle=NUMBER,
-)
-TARGET = Either(
-    RESIDUALS,
-    Record("amounts", Amounts, logs=RESIDUALS, zeros=FLAG, share=NUMBER, offsets=Each(NUMBER, "2")),
-    Record(
-        "labels",
-        Labels,
-        threshold=NUMBER,
-        allowance=Array("classes"),
-        gain=NUMBER,
-        offsets=Array("classes") | NUMBER,
-    ),
-)
-JUDGE = Record(
-    "judge",
-    Judge,
+REFERENCE = Record(
+    "reference",
+    Reference,
     schema=SCHEMA,
+    judge=JUDGE,
+    family=FAMILY,
     theta=THETA,
-    cells=CELLS,
-    target=TARGET,
-    known=Array("p"),
-    vouches=FLAG,
-    margin=NUMBER,
-    codes=Each(NUMBER),
-    holds=_judge_holds,
+    scale=NUMBER,
+    holds=lambda reference: reference.judge.schema.layout == reference.schema.raw.layout,
 )
-WEIGHTING = Record("weighting", Weighting, family=FAMILY, judge=JUDGE, bulk=FLAG)
+WEIGHTING = Record("weighting", Weighting, family=FAMILY, reference=REFERENCE, bulk=FLAG)
 FIT = Record(
     "fit",
     Fit,
@@ -166,12 +82,10 @@ FIT = Record(
 SCREENING = Record(
     "screening",
     LinearJudge,
-    judge=JUDGE,
+    reference=REFERENCE,
     family=FAMILY,
     theta=THETA,
     weighting=WEIGHTING | NULL,
-    profile=PROFILE,
-    shape=SHAPE | NULL,
 )
 ROW_NOISE = Record(
     "row_noise",
@@ -235,37 +149,15 @@ STREAM = Record(
     earlier_theta=THETA | NULL,
     earlier_rows=INTEGER,
     n_dropped=INTEGER,
+    recent=Each(FILE, "batches"),
+    numbers=Each(INTEGER, "batches"),
+    lost=Each(FILE),
     holds=lambda stream: stream.fit.weighting is not None,
 )
 
 # The detector and the metric learner
 
-TAILS = Record(
-    "tails", Tails, centre=Array("q"), scale=Array("2 q"), bend=Array("2 q"), ties=Array("q")
-)
-GAUGE = Record(
-    "gauge",
-    Gauge,
-    shape=SHAPE,
-    allowance=NUMBER,
-    damping=Array("m"),
-    calibration=TAILS,
-    discount=NUMBER,
-    stretch=Array("2 m") | NULL,
-)
-SCATTER = Record(
-    "scatter",
-    Scatter,
-    schema=SCHEMA,
-    tails=TAILS,
-    gauge=GAUGE | NULL,
-    rarity=Each(Array("levels"), "coded"),
-    scored=Array("m", "iu") | NULL,
-    positive=Array("m", "b") | NULL,
-    groups=Each(Record("group", Group, scale=TAILS, gauge=GAUGE)),
-    holds=_scatter_holds,
-)
-DETECTION = Record("detection", ScatterJudge, scatter=SCATTER, profile=PROFILE, threshold=NUMBER)
+DETECTION = Record("detection", Detection, judge=JUDGE, threshold=NUMBER)
 METRIC = Record(
     "metric",
     Metric,

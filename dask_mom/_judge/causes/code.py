@@ -1,0 +1,153 @@
+"""A code for "unknown" that is stored as a number: -9999, 99, or a 0 that is no measurement."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from dask_mom._judge.causes.base import Cause
+from dask_mom._judge.cells import Cells
+from dask_mom._judge.evidence import Evidence, Proposal, Strength
+from dask_mom._judge.marginal import Marginal
+from dask_mom._judge.tails import CORE, FEWEST, MOST, poisson_tail
+
+_FEW = 0.05  # of the rows: more zeros than this may well mean "none"
+_NINES = re.compile(r"-?(9|9+[6-9]|9{3,}0|8{3,})(\.9+)?")
+
+
+@dataclass(frozen=True)
+class Code(Cause):
+    code: float
+    above: bool  # whether it is the column's upper end
+    doubtful: bool = False
+
+    name: ClassVar[str] = "code"
+
+    @classmethod
+    def propose(cls, evidence: Evidence, column: int) -> Iterator[Proposal]:
+        """One value at an end of the column, which is cut off from the others or is a spike."""
+        for above in (False, True):
+            if len(evidence.marginal(column).distinct) > 2:
+                yield from cls._at_end(evidence, column, above)
+
+    @classmethod
+    def _at_end(cls, evidence: Evidence, column: int, above: bool) -> Iterator[Proposal]:
+        end = _End.of(evidence.marginal(column), 1 if above else -1)
+        value, share = end.values[-1], end.n_rows / len(evidence.marginal(column))
+        known = any(cause.name == cls.name and cause.value == value for cause in evidence.causes)
+        negative = value < 0 <= end.neighbour and end.n_rows > 2
+        marked = negative or (known and value != 0) or _is_nines(value)
+        chance, is_target = 0.0, column == evidence.cells.target
+        if share > MOST and not (end.is_measured and (marked or (value == 0 and share < 1 - MOST))):
+            return
+        is_set_off = end.is_spike or (end.is_measured and end.n_rows > 2 and end.apart > 1 / 2)
+        is_cut_off = end.apart > FEWEST and share < MOST
+        is_lone_zero = value == 0 and end.keeps_away and share < _FEW
+        if marked and (end.apart > (2 if end.n_rows > 2 else 4) or (end.has_gap and is_set_off)):
+            strength = Strength.CERTAIN
+        elif end.n_rows > 2 and (is_cut_off or is_lone_zero):
+            strength = Strength.STRONG
+        elif end.is_spike and (marked or value == 0):
+            strength, chance = Strength.WEAK, poisson_tail(end.n_rows, 1 + end.crowding)
+        else:
+            return
+        for code in end.values:
+            cause, rows = cls(column, code, above), evidence.values(column) == code
+            if strength is not Strength.WEAK:
+                yield Proposal(cause, rows, chance, strength)
+                continue
+            # The data may not say whether a 0 is true. Only one that strikes at random costs rows.
+            unlike = _is_unlike_neighbours(evidence, column, rows, 1 if above else -1)
+            if end.keeps_away and unlike and share < 1 / CORE and not is_target:
+                yield Proposal(cause, rows, chance, Strength.STRONG)
+            elif (end.has_gap and end.apart > 1 / 5) or (unlike and is_target):
+                yield Proposal(cause, rows, chance, strength)
+            if cause not in evidence.causes and column < evidence.cells.target and unlike:
+                yield Proposal(replace(cause, doubtful=True), rows, chance, Strength.CERTAIN)
+
+    def cells(self, cells: Cells) -> np.ndarray:
+        values = cells.column(self.column)
+        return (values == self.code) | (values == np.float32(self.code))
+
+    def describe(self, names: list[str]) -> str:
+        start = f"{names[self.column]!r} is {self.code:g}, which "
+        if self.doubtful:
+            return start + "may be true or a code for a missing value. The rows are kept."
+        return start + "is a code for a missing value."
+
+    @property
+    def value(self) -> float:
+        return self.code
+
+    @property
+    def spared(self) -> tuple[float, float]:
+        inside = self.code + (-1 if self.above else 1) * (1e-6 * abs(self.code) + 1e-30)
+        return (-np.inf, inside) if self.above else (inside, np.inf)
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.doubtful
+
+
+class _End(NamedTuple):
+    """The last value of a column, or a family such as 97, 98 and 99 that is cut off together."""
+
+    values: list[float]  # the outermost first
+    n_rows: int
+    neighbour: float  # the next value inward
+    apart: float  # the distance to it, over its own distance from the median
+    has_gap: bool  # whether that is several of the steps between the values before it
+    crowding: int  # how many values lie near
+    is_measured: bool  # whether the other values are many, and so no list of states
+    keeps_away: (
+        bool  # whether all but a few of them are many steps, and a third of the way, from it
+    )
+
+    @classmethod
+    def of(cls, marginal: Marginal, sign: int) -> _End:
+        inward, counts = sign * marginal.distinct[::-sign], marginal.counts[::-sign]
+        size = 1
+        while size < min(4, len(inward) - 2) and _is_nines(sign * inward[size]):
+            size += 1
+        size = int(np.argmax(-np.diff(inward[: size + 1]))) + 1
+        last, others, n_others = inward[size - 1], inward[size:], counts[size:]
+        near, middle = others[
+            np.searchsorted(np.cumsum(n_others), n_others.sum() * np.array([0.02, 0.5]))
+        ]
+        distance, reach = last - others[0], others[0] - middle or others[0] - others[-1]
+        step = -np.median(np.diff(others[: FEWEST + 1]))
+        return cls(
+            (sign * inward[:size]).tolist(),
+            int(counts[:size].sum()),
+            sign * others[0],
+            distance / reach,
+            distance > CORE * step,
+            int(n_others[others >= last - max(distance + step, reach / 4)].sum()),
+            len(others) > FEWEST,
+            len(others) > FEWEST
+            and last - near > max((last - middle) / CORE, FEWEST * marginal.step),
+        )
+
+    @property
+    def is_spike(self) -> bool:
+        return self.is_measured and self.n_rows >= max(FEWEST, CORE * self.crowding)
+
+
+def _is_nines(value: float) -> bool:
+    return bool(_NINES.fullmatch(f"{value:.12g}"))
+
+
+def _is_unlike_neighbours(evidence: Evidence, column: int, rows: np.ndarray, sign: int) -> bool:
+    """A true value at the end of a column has rows like those of the values next to it. These rows
+    are nearer to ordinary ones."""
+    values = evidence.values(column)
+    others = ~rows & ~np.isnan(values)
+    guesses = sign * evidence.guesses((column,), others)
+    next_to = others & (sign * values >= Marginal(sign * values[others]).quantile(0.9))
+    usual, own, neighbours = (guesses[each].mean() for each in (others, rows, next_to))
+    error = guesses[others].std() * np.sqrt(1 / rows.sum() + 1 / next_to.sum())
+    return bool(neighbours - own > max(CORE * error, (neighbours - usual) / 2))

@@ -1,0 +1,186 @@
+"""Values that a break, a crowd or a sharp model shows to be wrong, with no cause to name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from dask_mom._judge.causes.base import Cause
+from dask_mom._judge.cells import Cells
+from dask_mom._judge.conditional import Conditionals, log_ratios
+from dask_mom._judge.evidence import Evidence, Proposal, Strength
+from dask_mom._judge.marginal import Marginal
+from dask_mom._judge.tails import (
+    ALPHA,
+    CORE,
+    FEWEST,
+    GROSS,
+    LEVERAGE,
+    MOST,
+    RISK,
+    ends,
+    find_break,
+    find_crowd,
+    find_valleys,
+    normal_core,
+    normal_tail,
+    poisson_tail,
+    student_tail,
+)
+
+#: Bounds on the good values, the chance of the evidence, and its strength.
+Bounds = tuple[float, float, float, Strength]
+_NARROW = 7.0  # deviations of the logarithm
+
+
+@dataclass(frozen=True)
+class Far(Cause):
+    low: float
+    high: float
+    sizes: Conditionals | None = None  # where the bounds are on the log ratio, and not the value
+
+    name: ClassVar[str] = "far"
+
+    @classmethod
+    def propose(cls, evidence: Evidence, column: int) -> Iterator[Proposal]:
+        values = evidence.values(column)
+        for find in (outside_normal, breaks, crowds, _outside_narrow):
+            summary = partial(evidence.marginal, column)
+            if find is outside_normal and column == evidence.cells.target:
+                continue  # normal features may hide a long tail of the noise
+            if find is outside_normal and evidence.wrong.any():  # those rows are lost anyway
+                summary = partial(Marginal, values[evidence.trusted])
+            for low, high, chance, strength in find(summary, evidence.expansion):
+                rows = (values < low) | (values > high)
+                if chance > ALPHA or not rows.any() or _is_second_mode(values, rows):
+                    continue
+                if find is _outside_narrow and rows.sum() > max(RISK * len(rows), 2 * FEWEST):
+                    strength = Strength.WEAK
+                yield Proposal(cls(column, float(low), float(high)), rows, chance, strength)
+        if column in evidence.sizes:
+            ratios = np.where(np.isnan(values), np.nan, evidence.log_ratios(column))
+            crowd = find_crowd(np.sort(ratios[~np.isnan(ratios)]), 0.0)
+            if crowd and len(np.unique(values[ratios > crowd.at])) > FEWEST / 2:
+                cause = cls(column, -np.inf, crowd.at, evidence.sizes[column])
+                yield Proposal(cause, ratios > crowd.at, crowd.chance, Strength.WEAK)
+
+    def cells(self, cells: Cells) -> np.ndarray:
+        values = cells.column(self.column) if self.sizes is None else log_ratios(self.sizes, cells)
+        return (values < self.low) | (values > self.high)
+
+    def describe(self, names: list[str]) -> str:
+        name = repr(names[self.column])
+        if self.sizes is not None or np.isinf([self.low, self.high]).all():
+            return f"{name} is far from what the rest of the row suggests."
+        sides = [f"below {self.low:.4g}"] * (self.low > -np.inf)
+        sides += [f"above {self.high:.4g}"] * (self.high < np.inf)
+        return f"{name} is {' or '.join(sides)}, cut off from the column's other values."
+
+    @property
+    def spared(self) -> tuple[float, float] | None:
+        return (self.low, self.high) if self.sizes is None else None
+
+
+def good_range(values: np.ndarray) -> np.ndarray:
+    """The least and the greatest good value, for numbers that have no row to bear them out."""
+    for find in (outside_normal, breaks, crowds):
+        for low, high, chance, _ in find(lambda: Marginal(values), 1.0):  # noqa: B023
+            values = values[(values >= low) & (values <= high)] if chance < ALPHA else values
+    return ends(Marginal(values), 1.0)
+
+
+def _is_second_mode(values: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether these are a large group with a narrow range of its own, and not grossly far."""
+    if rows.mean() < MOST / 2:
+        return False
+    rest = Marginal(values[~rows])
+    near, far = np.quantile(values[rows] - rest.median, [0.1, 0.9])
+    return bool(near * far > 0 and abs(far - near) < abs(far + near) / 4 < GROSS * rest.typical)
+
+
+def modes(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds]:
+    """On each side of residuals in deviations, each far mode past a valley, the outermost first."""
+    for side in (1, -1):
+        sizes = np.log1p(np.maximum(side * summary().ordered[::side], 0.0))
+        for cut in reversed(
+            find_valleys(sizes[sizes > 0], 0.12, len(sizes)) if sizes[-1] > 2 else []
+        ):
+            if np.expm1(cut.at * cut.ratio) > LEVERAGE and np.expm1(cut.at) > CORE:
+                yield _one_side(side, side * float(np.expm1(cut.at)), cut.chance, Strength.WEAK)
+
+
+def _one_side(side: int, end: float, chance: float, strength: Strength) -> Bounds:
+    return (-np.inf, end, chance, strength) if side > 0 else (end, np.inf, chance, strength)
+
+
+def breaks(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds]:
+    """On each side, the values past a break. `summary` gives the values that are still there."""
+    for side in (1, -1):
+        marginal = summary()
+        if len(marginal.distinct) > 2 and len(marginal) >= FEWEST:
+            top, counts = marginal.side(side)
+            if cut := find_break(top, counts, len(marginal), marginal.typical):
+                if len(marginal.distinct) < FEWEST and cut.ratio < FEWEST:
+                    continue  # a few states, which may have any numbers
+                strength = Strength.STRONG if cut.ratio > CORE else Strength.WEAK
+                yield _one_side(side, marginal.median + side * cut.at, cut.chance, strength)
+
+
+def crowds(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds]:
+    """On each side, a crowd of gross distances from the centre."""
+    for side in (1, -1):
+        marginal = summary()
+        distances = side * (marginal.ordered[::side] - marginal.median)
+        if marginal.typical and distances[-1] > GROSS * marginal.typical:
+            logs = np.log(
+                np.sort(
+                    np.abs(distances[(distances != 0) & (distances > -GROSS * marginal.typical)])
+                )
+            )
+            if cut := find_crowd(logs, np.log(marginal.typical)):
+                yield _one_side(
+                    side, marginal.median + side * np.exp(cut.at), cut.chance, Strength.WEAK
+                )
+
+
+def outside_normal(
+    summary: Callable[[], Marginal], expansion: float, degrees: float = 3.0
+) -> Iterator[Bounds]:
+    """The values outside a normal core, if they lie farther than Student's law would put them.
+
+    A short column may hide such a tail, of so many `degrees`, behind a core that looks normal.
+    """
+    marginal = summary()
+    if (core := normal_core(marginal.ordered, len(marginal) * expansion)) is None:
+        return
+    if core.deviation < marginal.floor / 2:  # ties that a fit has blurred, and no law of noise
+        return
+    sizes = (marginal.ordered - core.centre) / core.deviation
+    sizes = np.abs(sizes[(sizes < -core.cuts[0]) | (sizes > core.cuts[1])])
+    if len(sizes):
+        top, degrees = np.sort(sizes)[::-1], degrees + len(marginal) / 1000
+        counts = np.unique(np.geomspace(1, len(top), FEWEST).astype(int))
+        tails = (2 * len(marginal) * student_tail(top[count - 1], degrees) for count in counts)
+        chance = len(counts) * min(map(poisson_tail, counts, tails))
+        low, high = core.centre + core.deviation * core.cuts * [-1, 1]
+        yield low, high, chance, Strength.STRONG if np.median(top) > LEVERAGE else Strength.WEAK
+
+
+def _outside_narrow(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds]:
+    """The values far outside a column that keeps away from 0, and is narrow in its logarithms."""
+    marginal = summary()
+    positive = marginal.ordered[np.searchsorted(marginal.ordered, 0.0, "right") :]
+    if len(positive) < 0.9 * len(marginal) or len(marginal.distinct) < 2 * FEWEST:
+        return
+    least, low, middle, high = positive[
+        (len(positive) * np.array([0.01, 0.1, 0.5, 0.9])).astype(int)
+    ]
+    if least > max(middle / FEWEST, CORE * marginal.step):
+        reach = max(_NARROW * np.log(max(high / middle, middle / low)) / 1.28, 0.5)
+        chance = min(len(marginal) * normal_tail(_NARROW), ALPHA)
+        for side in (1, -1):
+            yield _one_side(side, float(middle * np.exp(side * reach)), chance, Strength.STRONG)

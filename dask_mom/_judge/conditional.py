@@ -1,0 +1,227 @@
+"""What the rest of its row suggests for a cell: an expected value, and a deviation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dask_mom._judge.cells import Cells
+from dask_mom._judge.gaps import given_gaps
+from dask_mom._judge.marginal import Scale
+from dask_mom._schema.chunk import Label
+from dask_mom._schema.rows import Rows
+from dask_mom._schema.schema import Schema
+
+#: No cell says more of another than one with this normal score, so a wrong one does little harm.
+CLIP = 4.0
+_WIDENING = -np.log(4.0), np.log(100.0)  # a group that fits exactly must not flag every deviation
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """The terms of a regression on the other cells. In order: the normal scores of `columns`, their
+    squares if `curved`, an indicator for each of the `levels`, and a constant."""
+
+    columns: np.ndarray  # (m,)
+    scale: Scale
+    curved: bool
+    levels: tuple[tuple[Label, ...], ...]  # for each coded feature, those that have many rows
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.columns) * (1 + self.curved)
+
+    @property
+    def width(self) -> int:
+        return self.n_numbers + sum(map(len, self.levels)) + 1
+
+    def terms(self, cells: Cells) -> Terms:
+        z = self.scale.scores(cells.numbers(self.columns))
+        np.clip(z, -CLIP, CLIP, out=z)
+        if self.curved:
+            z = np.vstack([z, (z * z - 1) / 2])
+        gapped = np.flatnonzero(np.isnan(z.sum(axis=1)))
+        gaps = np.isnan(z[gapped])
+        z[gapped] = np.where(gaps, 0.0, z[gapped])
+        places, start = [], self.n_numbers
+        for feature, common in enumerate(self.levels):
+            if common:
+                numbers = {label: i for i, label in enumerate(common)}
+                known = [numbers.get(label, -1) for label in cells.rows.schema.levels[feature]]
+                own = slice(start, start := start + len(common))
+                places.append((own, np.array([*known, -1])[cells.levels(feature)]))
+        return Terms(z, gapped, gaps, places)
+
+    def own_terms(self, column: int) -> np.ndarray:
+        """The terms that a numeric column gives, which must not predict the column itself."""
+        return np.flatnonzero(np.tile(self.columns == column, 1 + self.curved))
+
+
+class Terms(NamedTuple):
+    """The predictors' values in some rows."""
+
+    numbers: np.ndarray  # (terms, n), with 0 in a gap
+    gapped: np.ndarray  # the terms that have gaps
+    gaps: np.ndarray  # (gapped, n)
+    places: list[tuple[slice, np.ndarray]]  # a feature's terms, and each row's among them, or -1
+
+    def times(self, coef: np.ndarray) -> np.ndarray:
+        """Shape (k, n), for `coef` of shape (k, width)."""
+        out = coef[:, : len(self.numbers)] @ self.numbers + coef[:, -1:]
+        for own, places in self.places:
+            out += np.pad(coef[:, own], ((0, 0), (0, 1)))[:, places]
+        return out
+
+    def left_open(self, coef: np.ndarray) -> np.ndarray | float:
+        """The variance of what blank cells and rare levels would add to `times`."""
+        variance = coef[:, self.gapped] ** 2 @ self.gaps if len(self.gapped) else 0.0
+        for own, places in self.places:
+            if (rare := places < 0).any():
+                variance = variance + np.outer(np.square(coef[:, own]).mean(axis=1), rare)
+        return variance
+
+    def matrix(self, width: int) -> np.ndarray:
+        """All terms, one to a line."""
+        out = np.zeros((width, self.numbers.shape[1]))
+        out[: len(self.numbers)], out[-1] = self.numbers, 1.0
+        for own, places in self.places:
+            rows = np.flatnonzero(places >= 0)
+            out[own.start + places[rows], rows] = 1.0
+        return out
+
+
+@dataclass(frozen=True)
+class TermLine:
+    """A line in the terms of a formula. The judges of format version 2 had such lines."""
+
+    schema: Schema
+    theta: np.ndarray
+
+    def expanded(self, raw: Rows) -> Rows:
+        assert self.schema.design is not None
+        return self.schema.design.expand(raw.densified(), None, self.schema)
+
+    def predict(self, raw: Rows) -> np.ndarray:
+        return self.expanded(raw).predict(self.theta)
+
+
+class Expected(NamedTuple):
+    """On the scale of the responses, with shape (k, n) or one that broadcasts to it."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+
+
+@dataclass(frozen=True)
+class Conditionals:
+    """The law of each of k columns, given the rest of the row."""
+
+    columns: np.ndarray  # (k,)
+    response: Scale  # on which each column is regressed
+    predictors: Predictors
+    slopes: np.ndarray  # (k, width)
+    deviation: np.ndarray  # (k,)
+    widening: np.ndarray  # (k, width) slopes of the deviation's logarithm
+    limits: np.ndarray  # (2, k) in deviations, below and above; beyond them a cell is far
+    bands: np.ndarray  # (2, k) the residuals of a real group beyond the limits; or NaN
+    masses: np.ndarray  # (k,) a value that many rows hold, which fits any row; or NaN
+    #: For a target that is a straight line in the cells as they are, that line's `theta`. It takes
+    #: the place of the slopes, and holds however far a cell lies.
+    line: np.ndarray | None = None
+    #: (p,) for each numeric feature, the distance at which the line's error is one deviation.
+    known: np.ndarray | None = None
+    weight: float = 0.0  # a row of less weight than this is less precise
+    terms: TermLine | None = None  # gives the mean, where `line` is only near it
+    precision: np.ndarray | None = None  # (m, m) of the predictors' scores, which fills their gaps
+
+    def __getitem__(self, chosen: np.ndarray | list[int]) -> Conditionals:
+        lines = ("columns", "response", "slopes", "deviation", "widening", "masses")
+        parts = {name: getattr(self, name)[chosen] for name in lines}
+        return replace(self, limits=self.limits[:, chosen], bands=self.bands[:, chosen], **parts)
+
+    @property
+    def is_plain_line(self) -> bool:
+        """Whether it needs none of the predictors' terms."""
+        return self.line is not None and not self.widening.any()
+
+    def expect(self, cells: Cells) -> Expected:
+        terms = None if self.is_plain_line else self.predictors.terms(cells)
+        deviation, weights = self.deviation[:, None], cells.rows.weights
+        if terms is not None and self.widening.any():
+            deviation = deviation * np.exp(np.clip(terms.times(self.widening), *_WIDENING))
+        if self.weight and weights is not None:
+            deviation = deviation * np.sqrt(np.maximum(self.weight / weights, 1.0))
+        if self.line is not None:
+            mean = self.terms.predict(cells.rows) if self.terms else cells.rows.predict(self.line)
+            mean, left_open = mean[None], line_variance(cells, self.line)
+        else:
+            assert terms is not None
+            mean, left_open = terms.times(self.slopes), terms.left_open(self.slopes)
+            if self.precision is not None and len(terms.gapped):
+                added, variance = self._given_gaps(self.precision, terms)
+                mean, left_open = mean + added, np.maximum(left_open + variance, 0.0)
+        return Expected(mean, np.sqrt(deviation**2 + left_open))
+
+    def _given_gaps(self, precision: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
+        """What to add to the mean and to the variance, which took each gap for ordinary."""
+        inputs = self.predictors.columns
+        z, slopes, linear = (
+            terms.numbers[: len(inputs)],
+            self.slopes[:, : len(inputs)],
+            terms.gapped < len(inputs),
+        )
+        gaps = np.zeros(z.shape, dtype=bool)
+        gaps[terms.gapped[linear]] = terms.gaps[linear]
+        own = np.where(np.isin(self.columns, inputs), np.searchsorted(inputs, self.columns), -1)
+        mean, variance = given_gaps(precision, z, gaps, slopes, own)
+        return mean, variance - np.square(slopes) @ gaps
+
+    def residuals(self, cells: Cells) -> np.ndarray:
+        """In deviations, with shape (k, n); NaN for a blank cell, a mass and a band."""
+        out = np.empty((len(self.columns), len(cells)))
+        width = 0 if self.is_plain_line else self.predictors.n_numbers
+        for span, tile in cells.tiles(max(width, len(self.columns))):
+            values, (mean, deviation) = tile.numbers(self.columns), self.expect(tile)
+            out[:, span] = (self.response.scores(values) - mean) / deviation
+            if not np.isnan(self.masses).all():
+                out[:, span][values == self.masses[:, None]] = np.nan
+        for line in np.flatnonzero(~np.isnan(self.bands[0])):
+            out[line, (out[line] >= self.bands[0, line]) & (out[line] <= self.bands[1, line])] = (
+                np.nan
+            )
+        if self.known is not None and len(far := np.flatnonzero(np.abs(out[0]) > CLIP)):
+            out[0, far] /= np.hypot(1.0, cells.take(far).reach(self.known))
+        return out
+
+
+def line_variance(cells: Cells, theta: np.ndarray) -> np.ndarray | float:
+    """The variance of what blank cells would add to a line, which takes them for ordinary ones."""
+    schema, variance = cells.rows.schema, 0.0
+    for column, mask in cells.blank.items():
+        if column < cells.target:
+            variance = variance + np.multiply.outer(mask, theta[column] ** 2)
+        elif (feature := column - cells.target - 2) >= 0:
+            effects = theta[slice(*schema.level_starts[feature : feature + 2])]
+            variance = variance + np.multiply.outer(mask, (effects**2).sum(0) / (len(effects) + 1))
+    return variance
+
+
+def log_ratios(sizes: Conditionals, cells: Cells) -> np.ndarray:
+    """The logarithm of each cell's size over the one that the rest of its row suggests, less what
+    blank cells might account for; NaN for a 0."""
+    out = np.empty(len(cells))
+    for span, tile in cells.tiles(sizes.predictors.n_numbers):
+        terms, values = sizes.predictors.terms(tile), tile.numbers(sizes.columns)
+        out[span] = ratios_given(terms, sizes.slopes, values)[0]
+    return out
+
+
+def ratios_given(terms: Terms, slopes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`log_ratios` of several columns, one to a line."""
+    ratios = np.log(np.where(values == 0, np.nan, np.abs(values))) - terms.times(slopes)
+    allowance = 2 * np.sqrt(terms.left_open(slopes))
+    return np.asarray(
+        ratios - np.clip(ratios, -allowance, allowance) * (np.abs(ratios) < 2 * allowance)
+    )
