@@ -95,6 +95,10 @@ class Centre(_OfMeasures):
     def _spreads(self) -> np.ndarray:
         return quantiles(self.baseline.spread, [0.5])[0]
 
+    @cached_property
+    def _least_centres(self) -> np.ndarray:
+        return quantiles(self.baseline.centre, [TRIM])[0] / _FACTOR**2
+
     def findings(self, case: Case) -> Iterator[Finding]:
         for name in self.statistics:
             observed = case.file.columns.centre[self.history.position[name]]
@@ -119,7 +123,7 @@ class Centre(_OfMeasures):
         floor = max(_SHIFT * (high - low), 1e-6 * abs(high))
         limits = self.budget.linear(band, floor, error)
         # With one value a file, no spread would show a change to larger units.
-        least = quantiles(self.statistics[name], [TRIM])[0] / _FACTOR**2
+        least = self._least_centres[j]
         if low > 0 and case.file.columns.spread[j] == 0 and 0 < observed < least:
             limits = limits._replace(low=max(least, limits.low))
         # A centre that drifts has not shown all its seasons, so the range counts threefold.
