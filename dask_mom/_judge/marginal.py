@@ -8,6 +8,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from dask_mom._schema.scaling import blurred
+
 _SHARES = np.linspace(0.04, 0.96, 24)
 _NORMAL = np.array([NormalDist().inv_cdf(share) for share in _SHARES])
 RESOLUTION = 1e-6  # the least spread, beside a column's size: float32 keeps no more
@@ -119,6 +121,8 @@ class Marginal:
         sizes = np.abs(points[points != 0])
         units = np.r_[sizes.min() / 2, np.median(sizes) * np.array([0.3, 1.0])]
         origins = np.r_[np.zeros(3), points[0], self.median]
+        if np.isnan(self.mass) and (points == np.rint(points)).all():
+            origins = blurred(origins, self.typical)
         units = np.r_[units, self.typical, self.typical]
         bent = np.arcsinh((points - origins[:, None]) / units[:, None])
         lines = np.vstack([points - self.median, bent])

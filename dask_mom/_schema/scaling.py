@@ -6,6 +6,7 @@ from dask_mom._families.base import NORMAL_MAD
 from dask_mom._schema.chunk import Matrix, is_dense
 
 _ROWS = 4096  # pins a spread to 2%, which is ample for a change of units
+_BLUR = 1e-3  # of the spread: far less than a median's own error
 _MODE_SHARE = 0.3  # past this share of ties at the median, the MAD says little of the other values
 
 
@@ -34,7 +35,17 @@ def column_scales(x: Matrix, n_uniform: int) -> tuple[np.ndarray, np.ndarray, np
         others = np.abs(column[column != centre[j]] - centre[j])
         indicator[j] = not len(others) or ((column == 0) | (column == 1)).all()
         spread[j] = 1.0 if indicator[j] else _typical(np.zeros(len(others), int), others, 1)[0]
-    return centre, spread, indicator
+    whole = ((head == np.rint(head)) | ~there).all(axis=1)
+    return np.where(whole & ~tied, blurred(centre, spread), centre), spread, indicator
+
+
+def blurred(values: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
+    """Quantiles of widely spread whole numbers, without their last digits.
+
+    The column may be a key, and a model stores no value of one.
+    """
+    step = 10.0 ** np.floor(np.log10(np.maximum(spread * _BLUR, 1.0)))
+    return np.where(step > 1, np.rint(values / step) * step, values)
 
 
 def _row_medians(values: np.ndarray) -> np.ndarray:

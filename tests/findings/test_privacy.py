@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dask_mom import MOMOutlierDetector, load, save
+from dask_mom import MOMOutlierDetector, MOMRegressor, load, save
 from tests.findings.days import failing, write_days
 
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.DataWarning")
@@ -52,3 +52,10 @@ def test_a_detector_holds_no_key_free_text_or_rare_level(tmp_path, n_files):
     today = patients(10)
     today["record"] = today["record"][today.index // 2].to_numpy()
     assert failing(load(tmp_path / "model.json").findings(today)) == {("record", "repeated_keys")}
+
+
+def test_a_regression_holds_no_key_among_its_features(tmp_path):
+    rows = patients(0)[["ssn", "phone", "age", "weight"]]
+    rows["phone"] = np.rint(10**9 + 10**7 * np.exp(rows["age"] / 10))  # a few areas have most
+    _, numbers = stored(MOMRegressor().fit(rows, "weight"), tmp_path)
+    assert not holds_any(numbers, rows[["ssn", "phone"]])
