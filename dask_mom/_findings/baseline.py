@@ -98,6 +98,16 @@ class Baseline:
         """The usual share of a file's rows whose level in this column is unfamiliar."""
         return _rate(self.new_levels.get(name, np.zeros(0)))
 
+    def is_odd(self, name: str, value: float) -> bool:
+        """Whether a value could be a code: far outside the ordinary ones, or of the other sign."""
+        if name not in self.columns:
+            return True
+        j = self.columns.index(name)
+        low, high = self.ordinary[:, j]
+        if self.roles.get(name) == roles.GROWING:
+            low, high = self.ordinary[:, j] + median(self.centre[-MIN_FILES:, j])
+        return not 2 * low - high <= value <= 2 * high - low or bool(value <= 0 < low)
+
     def conceal(self, schema: Schema, counts: Sequence[Counter[Label]]) -> Schema:
         """A detector's schema without rare levels, those of unscored text, or the medians of keys.
 

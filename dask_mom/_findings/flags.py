@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import chain
@@ -25,10 +25,20 @@ _CODE_SHARE, _OCTAVES = 0.3, 3
 #: differences from them, by this many standard errors, and to this share of the ratio's logarithm.
 _ERRORS, _AGREE = 4.0, 0.25
 _BIAS = 0.02  # of a ratio to an expected value, however many cells there are
+_SAID = ("code", "factor", "swap", "far")  # these have sentences with their values, or none
+_PREDICATES = {
+    "code": "holds a code for a missing value",
+    "factor": "is off by a round factor",
+    "sign": "has the wrong sign",
+    "swap": "has changed places with another column",
+    "label": "has a label that is mistyped or does not fit",
+    "file": "is unlike what the other files give",
+    "far": "is far out for no known cause",
+}
 
 
 class Cause(NamedTuple):
-    kind: str  # swap, factor, code or levels
+    kind: str  # a judge's cause, or "levels"
     columns: tuple[str, ...]
     phrase: str
 
@@ -41,13 +51,17 @@ class Flags:
     n_outliers: int = 0
     n_unseen: int = 0  # of `n_missing`, those in chunks where they are most of the rows
     blamed: Counter[str] = field(default_factory=Counter)  # outliers by column
-    values: Counter[tuple[str, float]] = field(default_factory=Counter)  # wrong cells by value
+    #: The next three are of the wrong cells for which the judge knows no cause.
+    values: Counter[tuple[str, float]] = field(default_factory=Counter)  # by value
     sizes: Counter[tuple[str, int, int]] = field(default_factory=Counter)  # by sign and octave
     #: Per column, shape (2, at most KEPT): some of its blamed values, and those expected there.
     cells: dict[str, np.ndarray] = field(default_factory=dict)
     new_levels: Counter[str] = field(default_factory=Counter)
     swaps: Counter[tuple[str, str]] = field(default_factory=Counter)  # outliers by pair of columns
     multiples: Counter[tuple[str, float]] = field(default_factory=Counter)  # rows by factor
+    #: Outliers by their column and the judge's cause.
+    judged: Counter[tuple[str, str]] = field(default_factory=Counter)
+    known_codes: Counter[tuple[str, float]] = field(default_factory=Counter)  # to the judge
 
     def merge(self, other: Flags) -> Flags:
         blamed = largest(self.blamed + other.blamed)
@@ -69,19 +83,27 @@ class Flags:
             largest(self.new_levels + other.new_levels),
             largest(self.swaps + other.swaps),
             largest(self.multiples + other.multiples),
+            largest(self.judged + other.judged),
+            largest(self.known_codes + other.known_codes),
         )
 
-    def in_units(self, units: Mapping[str, float]) -> Flags:
-        """Of a whole file, given the factors of its whole columns.
+    def diagnosed(self, units: Mapping[str, float], is_odd: Callable[[str, float], bool]) -> Flags:
+        """Of a whole file, given the factors of its whole columns and a test of single values.
 
-        Single rows may take such a factor for a swap.
+        Single rows may take such a factor for a swap. A value that is ordinary, in the usual
+        units or in those, is no code.
         """
         swaps = Counter({pair: n for pair, n in self.swaps.items() if not units.keys() & set(pair)})
-        multiples = Counter(dict.fromkeys(units.items(), self.n_rows))
+        multiples = Counter({key: n for key, n in self.multiples.items() if key[0] not in units})
+        multiples.update(dict.fromkeys(units.items(), self.n_rows))
         for name, cells in () if units or swaps else self.cells.items():
             if not np.isnan(factor := _common_factor(*cells)):
-                multiples[name, factor] = self.blamed[name]
-        return replace(self, multiples=multiples, swaps=swaps, cells={})
+                multiples[name, factor] += self.judged[name, "far"]
+        values: Counter[tuple[str, float]] = Counter()
+        for (name, value), count in self.values.items():
+            if is_odd(name, value) and is_odd(name, value / units.get(name, 1.0)):
+                values[name, value] = count
+        return replace(self, values=values, multiples=multiples, swaps=swaps, cells={})
 
     @property
     def n_judged(self) -> int:
@@ -106,8 +128,10 @@ class Flags:
             rivals = sum(n for s, o, n in sizes if not value or (s == sign and o >= octave))
             if count >= _CODE_SHARE * rivals:
                 found.setdefault(value, Counter())[name] = count
-        ranked = sorted(found.items(), key=lambda item: -item[1].total())
-        return {value: rows for value, rows in ranked if max(rows.values()) >= _MIN_REPEATS}
+        found = {value: rows for value, rows in found.items() if max(rows.values()) >= _MIN_REPEATS}
+        for (name, value), count in self.known_codes.items():
+            found.setdefault(value, Counter())[name] += count
+        return dict(sorted(found.items(), key=lambda item: -item[1].total()))
 
     def factors(self) -> dict[float, Counter[str]]:
         """Each factor with its columns and their rows, the commonest first."""
@@ -127,7 +151,12 @@ class Flags:
             causes.append(Cause("factor", tuple(rows), wording.multiple(rows, factor) + where))
         for value, rows in list(self.codes().items())[:_NAMED]:
             where = f"{wording.listed(rows)} ({wording.rows(rows.total())})"
-            causes.append(Cause("code", tuple(rows), f"{wording.cell(value)} repeats in {where}"))
+            verb = "repeats" if rows.total() > 1 else "is a code"
+            causes.append(Cause("code", tuple(rows), f"{wording.cell(value)} {verb} in {where}"))
+        others = [(*key, n) for key, n in self.judged.most_common() if key[1] not in _SAID]
+        for name, kind, n_rows in others[:_NAMED]:
+            phrase = f"{name} {predicate(kind)} in {wording.rows(n_rows)}"
+            causes.append(Cause(kind, (name,), phrase))
         if names := tuple(self.new_levels):
             causes.append(Cause("levels", names, f"new levels in {wording.listed(names)}"))
         return causes
@@ -153,6 +182,11 @@ class Flags:
     def problem(self) -> str:
         flagged = f"{wording.percent(self.share)} flagged" if self.n_outliers else ""
         return "; ".join(filter(None, [flagged, self.details]))
+
+
+def predicate(cause: str) -> str:
+    """What a judge's cause says of a column."""
+    return _PREDICATES.get(cause, f"is wrong by the cause {cause!r}")
 
 
 def join(left: Sequence[Flags], right: Sequence[Flags]) -> list[Flags]:
@@ -192,4 +226,4 @@ def _common_factor(values: np.ndarray, expected: np.ndarray) -> float:
     ratios, differences = upper - lower
     if ratios > min(differences * np.exp(-_ERRORS / np.sqrt(known.sum())), _AGREE * abs(middle[0])):
         return np.nan
-    return round_factor(middle[0], ratios / np.sqrt(known.sum()) + _BIAS)
+    return round_factor(middle[0], ratios / np.sqrt(known.sum()) + _BIAS, known.sum() > KEPT / 2)

@@ -86,7 +86,9 @@ class Inspection:
             delivery = deliveries.get(case.file.source) or deliveries.get(whole)
             own = _checked(history, case, delivery.lost if delivery else set(), self._ignored)
             found += (own := self._allowing_for_clocks(history, case, own))
-            flags += [part.in_units(_units(own)) for part in case.file.flags]
+            flags += [
+                part.diagnosed(_units(own), self._baseline.is_odd) for part in case.file.flags
+            ]
         order = {name: i for i, name in enumerate(names)}
         found.sort(key=lambda f: -1 if f.check == "baseline" else order.get(f.source, 0))
         accepted = [finding for finding in found if finding in self._ignored]

@@ -136,11 +136,12 @@ def _problems(failures: Sequence[Finding], flags: Flags) -> list[str]:
     for finding in [f for f in failures if f.check not in _SYMPTOMS] or failures:
         first.setdefault(finding.column or (finding.check,), finding)
     units = {f.column: f.factor for f in failures if f.column and not np.isnan(f.factor)}
+    explained = {finding.column for finding in failures if finding.check not in _SYMPTOMS}
     causes = [
         f"{cause.phrase}."
         for cause in flags.named_causes()
         if cause.kind in ("factor", "swap")
-        or (cause.kind == "code" and not first.keys() >= set(cause.columns))
+        or (cause.kind != "levels" and not explained >= set(cause.columns))
     ]
     told = [finding.message for name, finding in first.items() if name not in units]
     n_shown = max(_PROBLEMS - len(causes), 2)

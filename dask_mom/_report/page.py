@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dask_mom import __version__
+from dask_mom._findings.flags import predicate
 from dask_mom._findings.inspection import ALL_FILES
 from dask_mom._findings.wording import distinct, number, percent
 from dask_mom._report import advice, charts, strip
@@ -60,6 +61,7 @@ def render_page(
         "count": "{:,.15g}".format,
         "number": _number,
         "text": text,
+        "predicate": predicate,
         "column": lambda name: text(short.get(name, name)),
         "file": lambda source: text(paths.get(source, source)),
     }

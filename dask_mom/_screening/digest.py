@@ -15,12 +15,13 @@ from dask_mom._findings.inspection import Diagnosis
 from dask_mom._schema.chunk import Chunk, Coded
 from dask_mom._screening.cloud import Cloud
 from dask_mom._screening.files import file_record
-from dask_mom._screening.judge import REASONS, Verdicts
+from dask_mom._screening.judge import REASONS, Verdicts, cause_names
 from dask_mom._screening.screener import Screener, blamed_values
 
 WORST_FILES, WORST_ROWS = 10, 15
 _PRIOR_ROWS = 50  # keeps a file of a few rows from leading the ranking by chance
 _TEXT_LENGTH = 200
+_UNDONE = {"factor": "in the usual units", "sign": "with its sign", "swap": "swapped back"}
 
 
 class WorstRow(NamedTuple):
@@ -34,16 +35,26 @@ class WorstRow(NamedTuple):
     row: int
     id: str | None
     expected: float  # what the rest of the row suggests for that column
+    cause: str
 
     @property
     def sentence(self) -> str:
         if self.column is None or self.value is None:
             return "no one cell is to blame"
         if isinstance(self.value, str):
-            return f"{self.column} is {wording.label(self.value)}, which is rare or does not fit"
+            why = (
+                "is mistyped or does not fit"
+                if self.cause == "label"
+                else "is rare or does not fit"
+            )
+            return f"{self.column} is {wording.label(self.value)}, which {why}"
         said = f"{self.column} is {wording.cell(self.value)}"
+        if self.cause == "code":
+            return f"{said}, which is a code for a missing value"
         if np.isnan(self.expected):
             return said
+        if self.cause in _UNDONE:
+            return f"{said}; {_UNDONE[self.cause]} it would be {wording.cell(self.expected)}"
         return f"{said}; rows like this have about {wording.about(self.expected, self.value)}"
 
 
@@ -162,7 +173,7 @@ def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[Wo
     ordered, turns = verdicts.column[rows][by_column], np.empty(len(rows), np.intp)
     turns[by_column] = np.arange(len(rows)) - np.searchsorted(ordered, ordered)
     rows = rows[np.sort(np.argsort(turns, kind="stable")[:WORST_ROWS])]
-    columns = verdicts.column[rows]
+    columns, causes = verdicts.column[rows], cause_names(screener.judge.judge)
     return [
         WorstRow(
             float(verdicts.score[i]),
@@ -175,6 +186,7 @@ def _worst_rows(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> list[Wo
             chunk.first_row + int(i),
             None if chunk.ids is None else str(chunk.ids[i])[:_TEXT_LENGTH],
             float(verdicts.expected[i]),
+            causes[verdicts.cause[i]],
         )
         for i, j, value in zip(rows, columns, blamed_values(chunk, rows, columns), strict=True)
     ]

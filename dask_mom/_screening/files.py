@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dask_mom._findings.flags import KEPT, Flags, largest, possible_codes
 from dask_mom._findings.quantiles import quantiles
+from dask_mom._judge.verdicts import column_names
 from dask_mom._schema.chunk import Chunk, is_dense
-from dask_mom._screening.judge import MISSING, Verdicts
+from dask_mom._screening.judge import CODE, FACTOR, FAR, MISSING, OK, Verdicts, cause_names
 from dask_mom._screening.screener import Screener, blamed_values
 from dask_mom._screening.swaps import find_swaps
 
@@ -38,31 +40,73 @@ _FIELDS = {
 
 def tally(screener: Screener, chunk: Chunk, verdicts: Verdicts | None = None) -> Flags:
     verdicts = verdicts or screener.verdicts(chunk)
-    names, (rows, columns, values) = screener.names, _blamed_cells(chunk, verdicts)
-    numbers, counts = np.unique(columns, return_counts=True)
-    blamed = largest(Counter(dict(zip(numbers.tolist(), counts.tolist(), strict=True))))
-    pairs = np.array([values, verdicts.expected[rows]])
-    cells = {names[j]: _spaced(pairs[:, columns == j]) for j in blamed}
-    if counts.max(initial=0) > _CROWDING * len(chunk):
-        at, others, hidden = _gross_cells(chunk, rows)
-        new = others != columns[at]
-        columns, values = np.r_[columns, others[new]], np.r_[values, hidden[new]]
-    columns, values = columns[np.isfinite(values)], values[np.isfinite(values)]
-    with np.errstate(all="ignore"):
-        swaps = find_swaps(screener, chunk, verdicts)
     n_missing = int(np.count_nonzero(verdicts.reason == MISSING))
-    return Flags(
+    flags = Flags(
         chunk.source,
         len(chunk),
         n_missing,
         int(np.count_nonzero(verdicts.is_outlier)),
         n_missing if n_missing > len(chunk) / 2 else 0,
-        Counter({names[j]: count for j, count in blamed.items()}),
-        possible_codes(_counted(names, columns, values)),
-        largest(_counted(names, columns, np.sign(values), np.frexp(values)[1]), KEPT * 16),
-        cells,
-        screener.count_new_levels(chunk),
-        Counter({(names[j], names[k]): n_rows for (j, k), n_rows in swaps.items()}),
+        new_levels=screener.count_new_levels(chunk),
+    )
+    if not flags.n_outliers:
+        return flags
+    with np.errstate(all="ignore"):
+        return _with_clues(
+            _with_causes(flags, screener, chunk, verdicts), screener, chunk, verdicts
+        )
+
+
+def _with_causes(flags: Flags, screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Flags:
+    """What the judge says of the blamed cells."""
+    rows, columns, values = _blamed_cells(chunk, verdicts)
+    names, judge, causes = screener.names, screener.judge.judge, verdicts.cause[rows]
+    kinds, judged_names = cause_names(judge), column_names(judge.schema)
+    counts = _counted(names, columns, causes)
+    judged = Counter({(name, kinds[int(cause)]): n for (name, cause), n in counts.items()})
+    blamed = Counter({name: n for (name,), n in _counted(names, columns).items()})
+    is_code, is_factor = causes == CODE, causes == FACTOR
+    factors = (values / verdicts.expected[rows])[is_factor]
+    # Undone values are rounded, so each ratio is taken for the nearest factor that the judge has.
+    known = np.array([cause.value for cause in judge.causes if cause.name == "factor"])
+    if len(factors):
+        factors = known[np.nan_to_num(abs(np.log(abs(factors[:, None] / known)))).argmin(axis=1)]
+    swaps: Counter[tuple[str, str]] = Counter()
+    for cause in judge.causes:
+        if cause.name == "swap":
+            first, second = (judged_names[j] for j in cause.columns)
+            swaps[first, second] = judged[first, "swap"] + judged[second, "swap"]
+    return replace(
+        flags,
+        blamed=largest(blamed),
+        judged=largest(judged),
+        known_codes=largest(_counted(names, columns[is_code], values[is_code])),
+        multiples=largest(_counted(names, columns[is_factor], factors)),
+        swaps=+swaps,
+    )
+
+
+def _with_clues(flags: Flags, screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Flags:
+    """What the far cells have in common. The judge knows only the causes that its history had."""
+    names, (rows, columns, values) = screener.names, _blamed_cells(chunk, verdicts)
+    is_far = verdicts.cause[rows] == FAR
+    pairs = np.array([values, verdicts.expected[rows]])
+    numbers = [j for j in np.unique(columns[is_far]) if names[j] in flags.blamed]
+    cells = {names[j]: _spaced(pairs[:, is_far & (columns == j)]) for j in numbers}
+    at, others, hidden = rows[:0], columns[:0], values[:0]
+    if max(flags.blamed.values(), default=0) > _CROWDING * len(chunk):
+        at, others, hidden = _gross_cells(chunk)
+    new = others != verdicts.column[at]
+    columns, values = np.r_[columns[is_far], others[new]], np.r_[values[is_far], hidden[new]]
+    columns, values = columns[np.isfinite(values)], values[np.isfinite(values)]
+    unexplained = verdicts._replace(reason=np.where(verdicts.cause == FAR, verdicts.reason, OK))
+    swaps = find_swaps(screener, chunk, unexplained)
+    return replace(
+        flags,
+        values=possible_codes(_counted(names, columns, values)),
+        sizes=largest(_counted(names, columns, np.sign(values), np.frexp(values)[1]), KEPT * 16),
+        cells=cells,
+        swaps=flags.swaps + Counter({(names[j], names[k]): n for (j, k), n in swaps.items()}),
     )
 
 
@@ -86,20 +130,20 @@ def _blamed_cells(chunk: Chunk, verdicts: Verdicts) -> tuple[np.ndarray, np.ndar
     return rows, verdicts.column[rows], blamed_values(chunk, rows, verdicts.column[rows])
 
 
-def _gross_cells(chunk: Chunk, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Those that lie far from their column's other values: places in `rows`, columns and values."""
+def _gross_cells(chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Those that lie far from their column's other values: their rows, columns and values."""
     p = chunk.numeric.shape[1]
     lines = dict(enumerate(chunk.numeric.T)) if is_dense(chunk.numeric) else {}
     if isinstance(chunk.target, np.ndarray):
         lines[p + len(chunk.coded)] = chunk.target
-    found = [(rows[:0], rows[:0], np.zeros(0))]
+    found = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
     for j, line in lines.items():
         low, high = quantiles(line[:: -(-len(line) // _SAMPLED)], [0.1, 0.9]).tolist()
         if 0 < (reach := _GROSS * (high - low)) < np.inf:
-            at = np.flatnonzero((line[rows] < low - reach) | (line[rows] > high + reach))
-            found.append((at, np.full(len(at), j), line[rows[at]]))
-    places, columns, values = map(np.concatenate, zip(*found, strict=True))
-    return places, columns, values
+            at = np.flatnonzero((line < low - reach) | (line > high + reach))
+            found.append((at, np.full(len(at), j), line[at]))
+    rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+    return rows, columns, values
 
 
 def _spaced(cells: np.ndarray) -> np.ndarray:

@@ -74,7 +74,15 @@ def page(tmp_path_factory):
         rows = flights(0, 600).rename(columns={"balance": f"{LONG}euros"})
         return MOMRegressor().fit(rows.assign(delay=rows["delay"] * 1e-7), "air_time"), rows[:50]
 
+    def learnt():
+        rows = flights(0, 3000).sample(frac=1, random_state=0, ignore_index=True)
+        rows.loc[0::20, "balance"] /= 100
+        rows.loc[1::20, "temp"] = -99
+        rows.loc[2::40, "distance"] *= -1
+        return MOMOutlierDetector().fit(rows), rows
+
     cases = {
+        "learnt": learnt,
         "celsius": lambda: (gate, today.eval("temp = (temp - 32) / 1.8")),
         "three": lambda: (
             gate,
@@ -122,7 +130,7 @@ def test_a_day_in_celsius_is_held_and_nothing_is_to_be_loaded(page):
     assert "Hold this delivery" in top
     assert "temp has a median of" in top
     assert "Review the 120 rows in held/" in top
-    assert "Load" not in top
+    assert not re.search("Load|usual size|repeats|swapped", top)
 
 
 def test_three_faults_of_one_day_are_named_and_no_other(page):
@@ -133,6 +141,16 @@ def test_three_faults_of_one_day_are_named_and_no_other(page):
         "-9999 repeats in balance (5 rows).",
     ]
     assert "swapped" not in page("three")
+
+
+def test_the_page_gives_the_judge_s_causes_and_no_other(page):
+    top, causes = text(page("learnt"), "header"), text(page("learnt")).split("Causes")[1]
+    assert "balance is 1/100 × its usual size in 150 rows" in top
+    assert "-99 repeats in temp (150 rows)" in top
+    assert "distance has the wrong sign in 75 rows" in top
+    assert len(re.findall("<li>", page("learnt").split("What to do")[0])) == 3
+    assert "code temp holds a code for a missing value in 150 rows." in causes
+    assert "temp is -99, which is a code" in causes
 
 
 def test_long_paths_keep_their_dates(page):

@@ -26,6 +26,8 @@ _FACTOR = 3.0
 _CENTRE_ERROR, _SPREAD_ERROR = 0.49, 0.88
 #: A factor is named if it is at least this, and known to within this, as logarithms.
 _LEAST_FACTOR, _FACTOR_ERROR = np.log(1.3), 0.15
+#: A factor that is no common one needs a spread that is known this well, to tell it from a shift.
+_SURE_SPREAD = 0.08
 
 
 class _OfMeasures(Check):
@@ -79,7 +81,7 @@ class _OfMeasures(Check):
             else:
                 agrees = abs(log - log_spread) <= min(4 * spread_error, abs(log) / 2)
         named = agrees and _LEAST_FACTOR < abs(log) < np.inf and error < _FACTOR_ERROR
-        return round_factor(log, error) if named else np.nan
+        return round_factor(log, error, spread_error < _SURE_SPREAD) if named else np.nan
 
 
 class Centre(_OfMeasures):
