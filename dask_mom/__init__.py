@@ -13,6 +13,7 @@ _HOMES = {
     "DataWarning": "_errors",
     "FitWarning": "_errors",
     "MOMClassifier": "_estimators.classifier",
+    "MOMCleaner": "_estimators.cleaner",
     "MOMLasso": "_estimators.lasso",
     "MOMMetricLearner": "_estimators.metric",
     "MOMOutlierDetector": "_estimators.detector",

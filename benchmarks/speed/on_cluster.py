@@ -5,7 +5,9 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from benchmarks.speed.measure import Run, in_new_process, peak_memory
 from benchmarks.speed.tables import Stored, store
 from dask_mom import (
     MOMClassifier,
+    MOMCleaner,
     MOMLasso,
     MOMMetricLearner,
     MOMOutlierDetector,
@@ -30,9 +33,11 @@ from dask_mom import (
     save,
 )
 from dask_mom._engine.scanned import scanned
+from dask_mom._estimators.cleaner import cleaning_by
 from dask_mom._io.open import open_source
 from dask_mom._report.run import screen_table
 from dask_mom._schema.rows import Rows
+from dask_mom._screening.cleaned import write_cleaned
 
 Job = Callable[[Stored], Any]
 ROUNDS = {"solver": "gd", "refine": False, "max_iter": 5}
@@ -109,21 +114,44 @@ def _large(run: Run, small: Stored, table: Stored) -> None:
 
 
 def gate(run: Run) -> None:
-    """The rows' verdicts, the findings and the split of 10 GB into folders, and who reads what."""
+    """10 GB into folders: split by the gate, and cleaned. Who reads how much?
+
+    To spare the disk, each file stands in the table under four names.
+    """
     history = store(run.folder / "history.parquet", 400_000, 50)
-    table = store(run.folder / "table.parquet", run.rows(24_520_000), 50)
-    figures = in_new_process(_gate, run, MOMOutlierDetector().fit(read_table(history.path)), table)
-    run.record(f"{table.n_rows * 51 * 8 / 1e9:.1f} GB of parquet, 2 x 512 MB", "gate", **figures)
+    table = store(run.folder / "table.parquet", run.rows(24_520_000) // 4, 50)
+    for file, copy in product(sorted(table.path.iterdir()), range(1, 4)):
+        os.link(file, file.with_stem(f"{copy}{file.stem}"))
+    table = replace(table, n_chunks=4 * table.n_chunks)
+    cleaner = MOMCleaner().fit(read_table(history.path))
+    work = f"{table.n_rows * 51 * 8 / 1e9:.1f} GB of parquet, 2 x 512 MB"
+    for name, job in {"gate": _gate, "cleaner": _clean}.items():
+        figures = in_new_process(job, run, cleaner.detector_, table)
+        run.record(work, name, rows=table.n_rows, **figures)
+        shutil.rmtree(run.folder / "clean")
 
 
 def _gate(run: Run, detector: MOMOutlierDetector, table: Stored) -> dict[str, Any]:
     def split(path: Path) -> Any:
-        return screen_table(detector, read_table(path), **sides, mend=True)
+        return screen_table(detector, read_table(path), **sides, ignore=[":duplicates"], mend=True)
 
     sides = {name: f"{run.folder / name}/" for name in ("clean", "quarantine")}
     digest, figures = _reading(run, split, table)
     counts = {name: ds.dataset(path).count_rows() for name, path in sides.items()}
-    return figures | {"rows": table.n_rows, **counts, "findings": len(digest.findings)}
+    return figures | counts | {"failures": len(digest.failures)}
+
+
+def _clean(run: Run, detector: MOMOutlierDetector, table: Stored) -> dict[str, Any]:
+    def clean(path: Path) -> Any:
+        source = read_table(path)
+        cleaning = cleaning_by(detector, source, repair=True)
+        return write_cleaned(cleaning, source, f"{run.folder}/clean/")
+
+    changed, figures = _reading(run, clean, table)
+    return figures | {
+        "written": ds.dataset(run.folder / "clean").count_rows(),
+        "cells": changed.cells.total(),
+    }
 
 
 def _reading(run: Run, job: Callable[[Path], Any], table: Stored) -> tuple[Any, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The commands and their help. The work itself is in `jobs` and `gate`."""
+"""The commands and their help. The work itself is in `jobs`, `gate` and `clean`."""
 
 from __future__ import annotations
 
@@ -133,6 +133,32 @@ def screen(**given: Any) -> Outcome:
     from dask_mom._cli import gate
 
     return gate.screen(given)
+
+
+@main.command(cls=options.Sectioned, sections=options.TO_CLEAN)
+@options.data
+@options.output(f"The cleaned table to write. {_TABLE}")
+@click.option("--model", metavar="PATH", help="Judge the cells by this saved model, in one read.")
+@click.option(
+    "--repair/--no-repair",
+    default=None,
+    help="Put a cell right where its cause can be undone.  [default: off, or as the saved cleaner]",
+)
+@click.option("--changes", metavar="PATH", help="Also list each cell that changed, with its cause.")
+@click.option("--save-model", metavar="PATH", help="Keep the cleaner that was fitted.")
+def clean(**given: Any) -> Outcome:
+    """Copy a table, with a gap in place of each wrong cell.
+
+    \b
+    dask-mom clean sales/ -o cleaned/ --repair --changes changes.csv
+    """
+    for name in ("save_model", *options.CLEANING.names) if given["model"] is not None else ():
+        if given[name] is not None:
+            flag = options.flag(name)
+            raise click.UsageError(f"{flag} does not go with --model, which is fitted already.")
+    from dask_mom._cli.clean import clean
+
+    return clean(given)
 
 
 def _check_judge(given: dict[str, Any]) -> None:

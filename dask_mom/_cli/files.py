@@ -14,7 +14,7 @@ from dask_mom._io.paths.names import format_of
 from dask_mom._io.table import Table, read_table
 from dask_mom._io.writing.destination import TABLE_ENDINGS, check_output
 
-_TABLES = ("output", "clean", "quarantine")
+_TABLES = ("output", "clean", "quarantine", "changes")
 _OUTPUTS = (*_TABLES, "report", "save_model")
 
 

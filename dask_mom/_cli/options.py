@@ -52,6 +52,10 @@ def _section(title: str, *options: Option) -> Section:
     return Section(title, options)
 
 
+def _among(title: str, options: Sequence[Option], names: Sequence[str]) -> Section:
+    return Section(title, tuple(option for option in options if option.name in names))
+
+
 COLUMNS = _section(
     "Columns",
     _option(
@@ -183,6 +187,11 @@ RUNNING = _section(
 )
 TO_APPLY = (INPUT, CSV, RUNNING)
 TO_FIT = (COLUMNS, MODEL, ROUNDS, *TO_APPLY)
+CLEANING = _among(
+    "Fitting", (*COLUMNS.options, *MODEL.options), ("features", "exclude", "trust", "random_state")
+)
+_READING = [name for name in INPUT.names if name not in ("offset", "missing")]
+TO_CLEAN = (CLEANING, _among(INPUT.title, INPUT.options, _READING), CSV, RUNNING)
 #: The estimators' parameters, `missing` aside.
 SETTINGS = [*MODEL.names, *ROUNDS.names]
 FITTING = [*COLUMNS.names, *SETTINGS]

@@ -28,6 +28,7 @@ from dask_mom._io.table import Table
 from dask_mom._schema.chunk import Layout
 
 _NUMBERS = ("number", "float32")
+_NESTED = (list, tuple, dict, set, np.ndarray)
 
 
 class Delivery(NamedTuple):
@@ -151,6 +152,29 @@ class Delivered:
         known = {spelled: name for name, spelled in own.items()}
         missing = tuple(name for name in self._kinds if name not in own)
         return Delivery(source, tuple(known.get(n, n) for n in names), missing, retyped)  # type: ignore[arg-type]
+
+
+def nested_columns(X: Any) -> set[str]:
+    """Those that hold neither numbers, times nor text."""
+    if isinstance(X, Table):
+        types = X._storage.types(X.columns, Request(X.columns))
+    elif isinstance(X, pa.Table):
+        types = dict(zip(X.column_names, X.schema.types, strict=True))
+    elif names := input_columns(X):
+        from dask_mom._io.frames import column_kinds
+
+        frame = getattr(X, "_meta", X)
+        kinds = column_kinds(frame, names)
+        objects = {
+            name: own
+            for name, (_, own) in zip(names, frame.items(), strict=True)
+            if own.dtype == object
+        }
+        firsts = {name: next(iter(own.dropna()), None) for name, own in objects.items()}
+        return {n for n in names if kinds[n] == "other" or isinstance(firsts.get(n), _NESTED)}
+    else:
+        return set()
+    return {name for name, dtype in types.items() if kind_of(dtype) == "other"}
 
 
 def tolerant(X: Any) -> Any:

@@ -28,7 +28,7 @@ from dask_mom._screening.judge import MISSING, Verdicts
 from dask_mom._screening.screener import COLUMNS, Screener
 
 #: What the quarantine says of each row, after the input's own columns.
-_WHY = ["reason", "column", "value", "expected", "score", "source", "row"]
+_WHY = ["reason", "column", "value", "expected", "score", "source", "row", "cause"]
 
 
 def screen_table(
@@ -145,7 +145,7 @@ class _Job:
         verdicts, finding = self.screener.verdicts(chunk), held[chunk.source]
         why = self._results(chunk, verdicts, np.ones(len(chunk), dtype=bool))
         own = _is_held(verdicts)
-        for name, text in (("reason", "file"), ("column", finding.column)):
+        for name, text in (("reason", "file"), ("cause", "file"), ("column", finding.column)):
             cells = pc.if_else(own, why[name].cast(pa.string()), pa.scalar(text, pa.string()))
             why = why.set_column(why.column_names.index(name), name, cells.dictionary_encode())
         return self._beside(chunk.carried, why.select(_WHY))

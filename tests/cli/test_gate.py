@@ -143,6 +143,7 @@ def test_a_failing_file_is_held_whole_and_in_its_place(run, gate):
     held = pd.read_csv("held.csv", dtype={"shop": str})
     assert held["shop"].tolist() == ["00", *["01"] * 180, "02"]
     assert held["reason"].tolist() == ["feature", *["file"] * 180, "feature"]
+    assert set(held["cause"][1:-1]) == {"file"}
     assert held["row"].tolist() == [3, *range(180), 7]
     assert len(pd.read_parquet("scores/shop=01")) == 180
 

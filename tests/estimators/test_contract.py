@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dask_mom import (
     MOMClassifier,
+    MOMCleaner,
     MOMLasso,
     MOMMetricLearner,
     MOMOutlierDetector,
@@ -31,6 +32,7 @@ ESTIMATORS = [
     MOMClassifier(),
     MOMSearchCV(MOMRegressor(), {"alpha": [0.0, 0.01]}, cv=2),
     MOMOutlierDetector(),
+    MOMCleaner(),
     MOMMetricLearner(max_iter=10),
 ]
 FOLDS = "random folds or blocks part the copies of a repeated row, and keep a weighted one whole"

@@ -13,6 +13,7 @@ import pandas as pd
 import dask_mom
 from dask_mom import (
     MOMClassifier,
+    MOMCleaner,
     MOMLasso,
     MOMMetricLearner,
     MOMOutlierDetector,
@@ -75,6 +76,7 @@ MODELS = {
         "y",
     ),
     "detector": (_fit(MOMOutlierDetector(), None), None),
+    "cleaner": (_fit(MOMCleaner(repair=True), None, NUMBERS), None),
     "metric": (_fit(MOMMetricLearner(max_iter=10), "grade", NUMBERS), "grade"),
 }
 
@@ -85,6 +87,8 @@ def answers(model, frame, target):
     for method in ("predict", "predict_proba", "score_samples", "transform"):
         if hasattr(model, method):
             found[method] = getattr(model, method)(frame)
+    if isinstance(model, MOMCleaner):
+        found["transform"] = found["transform"][NUMBERS]
     if hasattr(model, "screen"):
         screened = model.screen(frame, target)
         found |= {"score": screened["score"], "reason": screened["reason"]}

@@ -16,6 +16,7 @@ from dask_mom._model_files.kinds import (
     NULL,
     NUMBER,
     TEXT,
+    Apart,
     Array,
     Each,
     Either,
@@ -47,9 +48,12 @@ def _estimator(name: str, **fields: Any) -> Estimator:
 
 
 def _holds(model: Any) -> bool:
-    """A search is over a linear model. The others have their features' names, if there were any."""
+    """A search is over a linear model, and a cleaner judges rows with gaps. The others have their
+    features' names, if there were any."""
     if hasattr(model, "estimator"):
         return LINEAR_MODEL.takes(model.estimator)
+    if hasattr(model, "repair"):
+        return model.detector_.missing == "keep"
     return model._schema.raw.layout.named == hasattr(model, "feature_names_in_")
 
 
@@ -102,6 +106,11 @@ MODEL = Either(
         threshold_=NUMBER,
         offset_=NUMBER,
         location_=Array("p"),
+    ),
+    _estimator(
+        "MOMCleaner",
+        detector_=Apart("MOMOutlierDetector"),
+        output=Each(TEXT, container=dict) | NULL,
     ),
     _estimator(
         "MOMMetricLearner",
