@@ -19,6 +19,7 @@ from dask_mom._errors import DataError, DataWarning
 from dask_mom._estimators import parameters
 from dask_mom._estimators.base import Features, MOMEstimator
 from dask_mom._estimators.screening import ScreeningMixin
+from dask_mom._findings import habits
 from dask_mom._findings.baseline import Baseline, learn_baseline
 from dask_mom._findings.roles import EMPTY, GROWING, describe_roles
 from dask_mom._io.output import map_column
@@ -184,10 +185,20 @@ def _learn(
             n_rare = counts.total() - sum(counts[level] for level in levels)
             share = (n_rare + 0.5) / (counts.total() + 1)
             novelty[names.index(name)] = max(share, baseline.new_rate(name))
-    ignored = {names.index(name) for name in unscored}
-    growing = [names.index(name) for name, role in baseline.roles.items() if role == GROWING]
+    place = {name: j for j, name in enumerate(names)}
+    ignored = {place[name] for name in (*unscored, *habits.retired(baseline))}
+    growing = [place[name] for name, role in baseline.roles.items() if role == GROWING]
+    drifting = [place[name] for name in habits.drifting(baseline)]
     trusted = trusted_columns(trust, schema)
-    return learn_judge(sample, seed, trusted, ignored, novelty, growing=growing)
+    fixed = {place[n]: ends for n, ends in habits.attributes(baseline, table.sample).items()}
+    fixed = {j: ends for j, ends in fixed.items() if j not in {*ignored, *trusted}}
+    judge = learn_judge(
+        sample, seed, {*trusted, *fixed}, {*ignored, *fixed}, novelty, (), growing, drifting
+    )
+    limits = judge.limits.copy()
+    for j, (low, high) in fixed.items():
+        limits[:, j] = 2 * low - high, 2 * high - low
+    return replace(judge, limits=limits)
 
 
 def _unscored(baseline: Baseline, layout: Layout) -> dict[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dask_mom._judge.causes import CAUSES, Cause, Code
+from dask_mom._judge.causes import CAUSES, Cause, Code, Far
 from dask_mom._judge.cells import Cells, off_centre
 from dask_mom._judge.classes import Classes, learn_classes
 from dask_mom._judge.conditional import CLIP, Conditionals
@@ -27,6 +27,9 @@ from dask_mom._schema.stand_ins import StandIns
 #: "all", or columns by name or by place.
 Trust = str | tuple[str | int, ...]
 _ALL_EXAMINED = 512  # columns; of more, only those that have far values are examined one by one
+#: Relations that were learnt in one season may miss by this many times more in the next, and by
+#: this many of their column's deviations.
+_SEASONS, _LEAST_MISS = 2.0, 2.0
 _ROUNDS = 3  # kinds of error mix, and each that is found shows the next more clearly
 
 
@@ -39,12 +42,13 @@ def learn_judge(
     novelty: Mapping[int, float] | None = None,
     handed: Sequence[np.ndarray] = (),
     growing: Collection[int] = (),
+    drifting: Collection[int] = (),
 ) -> Judge:
     """The cells of the `trusted` columns are never wrong. The `ignored` ones predict nothing.
 
     `novelty` holds the share of rare labels in each coded column whose labels are judged. The
     `handed` lines compete to be the start of a numeric target's. The `growing` columns
-    follow a trend.
+    follow a trend, and the `drifting` ones the seasons.
     """
     schema = cell_schema(sample.rows.schema)
     labels = sample.raw.coded if novelty and sample.raw else ()
@@ -55,6 +59,11 @@ def learn_judge(
     numbers = [j for j in columns.tolist() if len(evidence.marginal(j))]
     judged = [j for j in (*evidence.novelty, *numbers) if j not in as_numbers]
     find_causes(evidence, judged)
+    # A break in the tail of a column that moves is no bound on its later values.
+    moving = {*growing, *drifting}
+    evidence.causes[:] = [
+        c for c in evidence.causes if not (c.name == Far.name and c.column in moving)
+    ]
     has_target = len(given.rows.target) > 0
     lenient = has_target and _rows_hit(evidence, given).mean() > 0.5
     if lenient:
@@ -71,9 +80,14 @@ def learn_judge(
         judge.limits[:, own] += GROSS * np.diff(judge.limits[:, own], axis=0) * [[0], [1]]
         evidence.columns = np.setdiff1d(columns, own)
         judge = replace(judge, features=learn_features(evidence, np.array(judged)))
-        return with_findings(
-            replace(judge, distance=distance_limit(judge, evidence)), sample, given
-        )
+        if not drifting:
+            judge = replace(judge, distance=distance_limit(judge, evidence))
+        elif (laws := judge.features) is not None:
+            # Even an exact relation bends where the next season leaves the history's range. Few
+            # files do not show every column that drifts, so all relations are given room.
+            sizes = np.maximum(_SEASONS * np.abs(laws.limits), _LEAST_MISS / laws.deviation)
+            judge = replace(judge, features=replace(laws, limits=np.copysign(sizes, laws.limits)))
+        return with_findings(judge, sample, given)
     features = learn_features(evidence, np.zeros(0))
     target: Conditionals | Classes | None
     if given.target in trusted:

@@ -24,7 +24,10 @@ class Sign(Cause):
         """A minority of negative values that mirror the positive ones."""
         marginal, values = evidence.marginal(column), evidence.values(column)
         n_negative = np.searchsorted(marginal.ordered, 0.0)
-        if 2 < n_negative < MOST * len(marginal) and marginal.distinct[2] < 0 < marginal.median:
+        if (
+            2 < n_negative < MOST * len(marginal)
+            and marginal.distinct[:3].max() < 0 < marginal.median
+        ):
             chance = mirror_chance(-marginal.ordered[:n_negative], Marginal(values[values > 0]))
             yield Proposal(cls(column), values < 0, chance, Strength.WEAK)
 
