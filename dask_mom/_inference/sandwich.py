@@ -99,12 +99,15 @@ def effective_degrees(by_design: np.ndarray, second: np.ndarray, fourth: np.ndar
 
 @np.errstate(all="ignore")
 def pooled(found: Influence, degrees: np.ndarray) -> np.ndarray:
-    """From the degrees of each output, (reported, k), to those of the classes about their mean."""
+    """From the degrees of each output, (reported, k), to those of the classes about their mean.
+
+    The same rows carry every class, so the outputs' errors are taken to rise and fall together.
+    """
     if (k := len(found.outputs)) == 1:
         return degrees.ravel()
     parts = np.array([output.variances for output in found.outputs]).T[:, None, :]
     parts = parts * (np.eye(k) - 1 / k) ** 2
-    return (parts.sum(axis=2) ** 2 / (parts**2 / degrees[:, None, :]).sum(axis=2)).ravel()
+    return (parts.sum(axis=2) / (parts / np.sqrt(degrees[:, None, :])).sum(axis=2)).ravel() ** 2
 
 
 def square_root(matrix: np.ndarray) -> np.ndarray:

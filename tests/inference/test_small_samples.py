@@ -43,6 +43,12 @@ def test_a_level_of_three_rows_has_two_degrees_and_a_single_row_no_error():
     assert "'g=one': nearly all the evidence is a single row" in str(summary)
 
 
+def test_more_classes_give_a_rare_level_no_more_degrees_than_it_has_rows():
+    frame = line(g=["six"] * 6 + ["a"] * 294).assign(y=np.arange(300) % 3)
+    rows = MOMClassifier().fit(frame, "y").summary().table.xs("g=six", level="term")
+    assert ((rows.upper - rows.coef) / rows.std_err > stats.t.ppf(0.975, 6)).all()
+
+
 def test_counts_that_agree_by_chance_give_no_tiny_error():
     counts = np.r_[np.ones(5), np.random.default_rng(0).poisson(0.5, 295)]
     frame = pd.DataFrame({"g": ["few"] * 5 + ["a"] * 295, "y": counts})
