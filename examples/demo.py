@@ -1,4 +1,4 @@
-"""A year of New York flights with three common faults: fit it on a cluster, then screen it."""
+"""A year of New York flights with four common faults: fit it on a cluster, then screen it."""
 
 import os
 import subprocess
@@ -27,6 +27,8 @@ def write_with_faults(table: pd.DataFrame, folder: Path) -> None:
         rows = rows.drop(columns="month").reset_index(drop=True)
         if month == 3:  # two columns swapped
             rows.loc[::50, ["air_time", "distance"]] = rows[["distance", "air_time"]][::50].values
+        if month == 5:  # a clock that runs 20 minutes late: no row shows it, but the other files do
+            rows["arr_delay"] += 20
         if month == 7:  # seconds for minutes
             rows[["arr_delay", "dep_delay", "air_time"]] *= 60
         if month == 11:  # a code for "unknown"
@@ -57,7 +59,7 @@ def main() -> None:
     table = table[::10] if options.quick else table
     os.chdir(options.output)
     write_with_faults(table, Path("flights"))
-    print(f"Wrote {len(table):,} flights, with faults in March, July and November.\n", flush=True)
+    print(f"Wrote {len(table):,} flights, with faults in March, May, July and November.\n")
     cluster = LocalCluster(
         n_workers=2,
         threads_per_worker=1,
@@ -68,6 +70,7 @@ def main() -> None:
     with cluster, Client(cluster):
         model = dask_mom.MOMRegressor().fit(dask_mom.read_table("flights"), "arr_delay")
         dask_mom.save(model, "model.json")
+        print(*model.causes_["message"][:6], sep="\n", end="\n\n")
         compare(model, pd.read_parquet("flights"), table)
         command = (
             "screen flights --model model.json -o outliers.parquet --only-outliers "

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold
 
-from benchmarks.public_tables import FAULTS, SHARE, Public, in_folder, packaged
+from benchmarks.public_tables import FAULTS, SHARE, Public, in_folder, listed
 from dask_mom import MOMRegressor
 
 LEVEL, ALLOWED = 0.9, (0.87, 0.93)
@@ -53,7 +53,7 @@ def main() -> None:
     folder, figures = parser.parse_args().folder, []
     warnings.simplefilter("ignore")
     print("| Table | Loss | Clean | With codes | Thirds | Tails |\n" + "|---" * 6 + "|")
-    for table in in_folder(folder) if folder else packaged():
+    for table in in_folder(folder) if folder else listed():
         if not pd.api.types.is_numeric_dtype(table.y):
             continue
         for loss in dict.fromkeys(["squared", FAMILIES.get(table.name, "squared")]):

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from benchmarks.public_tables import FAULTS, SHARE, Public, in_folder, packaged
+from benchmarks.public_tables import FAULTS, SHARE, Public, in_folder, listed
 from dask_mom import MOMClassifier, MOMRegressor, read_table
 from dask_mom._compose import pilot
 from dask_mom._fit.sieve import Sifted
@@ -67,7 +67,7 @@ def main() -> None:
     )
     folder = parser.parse_args().data
     warnings.simplefilter("ignore")
-    tables = in_folder(folder) if folder else packaged()
+    tables = in_folder(folder) if folder else listed()
     results = pd.DataFrame(trial for table in tables for trial in trials(table))
     print(results.round(3).to_string(index=False))
     print(pd.crosstab(results["loss"], results["course"]).to_string())

@@ -2,14 +2,18 @@
 
 The loss ratio is a fit's test loss, RMSE or log loss, over that of the classical fit to the
 training rows that were not spoiled. The test rows, 30% of each table, are left as they are.
+For faults in files, the training rows are cut into 20 files in their published order, and two of
+those are spoiled.
 """
 
 import argparse
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -20,10 +24,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.public_tables import FAULTS, SHARE, Public, in_folder, packaged
-from dask_mom import DataWarning, FitWarning, MOMClassifier, MOMRegressor
+from benchmarks import public_tables
+from benchmarks.public_tables import FAULTS, FILE_FAULTS, NEAR_FAULTS, SHARE, Public
+from dask_mom import MOMClassifier, MOMRegressor
 
-HARM = 1.05
+HARM, N_FILES = 1.05, 20
+ORDER = [*FAULTS, *NEAR_FAULTS, *FILE_FAULTS]
 COLOURS = {"dask_mom": "tab:blue", "classical": "tab:red", "Huber": "tab:gray"}
 
 
@@ -35,7 +41,7 @@ def encoded(model: Any) -> Any:
 
 def methods(numeric: bool) -> dict[str, Any]:
     if numeric:
-        rivals = {"classical": LinearRegression(), "Huber": HuberRegressor(max_iter=500)}
+        rivals = {"classical": LinearRegression(), "Huber": HuberRegressor()}
     else:
         rivals = {"classical": LogisticRegression(C=100, solver="newton-cholesky")}
     ours = MOMRegressor() if numeric else MOMClassifier()
@@ -50,48 +56,51 @@ def held_out_loss(model: Any, X: pd.DataFrame, y: pd.Series) -> float:
 
 def trials(table: Public, seed: int) -> Iterator[dict[str, Any]]:
     X, X_test, y, y_test = train_test_split(table.X, table.y, test_size=0.3, random_state=seed)
-    numeric, rows = y.dtype.kind == "f", X.index[: round(SHARE * len(X))].to_numpy()
-    for fault, plant in FAULTS.items():
+    numeric, scattered = y.dtype.kind == "f", X.index[: round(SHARE * len(X))].to_numpy()
+    X, y = X.sort_index(), y.sort_index()
+    files, rng = np.array_split(X.index.to_numpy(), N_FILES), np.random.default_rng([seed, len(X)])
+    in_files = np.concatenate([files[number] for number in rng.choice(N_FILES, 2, replace=False)])
+    for fault, plant in (FAULTS | NEAR_FAULTS | FILE_FAULTS).items():
         if fault.startswith("target") and not numeric:
             continue
         X_bad, y_bad = X.copy(), y.copy()
-        plant(X_bad, y_bad, rows)
+        plant(X_bad, y_bad, in_files if fault in FILE_FAULTS else scattered)
         good = (X_bad == X).all(axis=1) & (y_bad == y)
-        ideal = methods(numeric)["classical"].fit(X[good], y[good])
+        ideal = held_out_loss(methods(numeric)["classical"].fit(X[good], y[good]), X_test, y_test)
+        if ideal < 1e-3 * (y.std() if numeric else 1):
+            return  # a feature restates the target, so any ratio of losses is noise
         for method, model in methods(numeric).items():
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
+            if method == "dask_mom" and fault in FILE_FAULTS:
+                whole = X_bad.assign(**{str(y.name): y_bad})
+                model.fit(dd.from_map(lambda rows, whole=whole: whole.loc[rows], files), y.name)
+            else:
                 model.fit(X_bad, y_bad)
             yield {
                 "task": "regression" if numeric else "classification",
                 "fault": fault,
                 "method": method,
                 "table": table.name,
-                "seed": seed,
-                "ratio": held_out_loss(model, X_test, y_test)
-                / held_out_loss(ideal, X_test, y_test),
-                "warned": any(issubclass(w.category, FitWarning | DataWarning) for w in caught),
+                "ratio": held_out_loss(model, X_test, y_test) / ideal,
             }
 
 
 def draw(results: pd.DataFrame, path: Path) -> None:
-    """A dot for each table and seed."""
-    tasks = results.groupby("task", sort=False)
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
-    widths = tasks["fault"].nunique().tolist()
-    axes = figure.subplots(1, len(widths), sharey=True, width_ratios=widths, squeeze=False)[0]
-    jitter = np.random.default_rng(0).uniform
-    for ax, (task, rows) in zip(axes, tasks, strict=True):
-        places, faults = pd.factorize(rows["fault"])
-        for shift, (method, colour) in enumerate(COLOURS.items(), -1):
-            own = (rows["method"] == method).to_numpy()
-            x = places[own] + 0.27 * shift + jitter(-0.08, 0.08, own.sum())
-            ax.scatter(x, rows["ratio"][own].clip(upper=30), 9, colour, alpha=0.6, label=method)
-        ax.set(yscale="log", title=f"{task}, {rows['table'].nunique()} tables")
-        ax.set_xticks(range(len(faults)), faults, size=9)
-    axes[0].set_yticks([1, 2, 5, 10, 30], ["1", "2", "5", "10", "30+"])
-    axes[0].set_ylabel("test loss (1 = fit to the unspoiled rows)")
-    axes[0].legend(loc="upper left", frameon=False)
+    """A dot for each table."""
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    ax, jitter = figure.subplots(), np.random.default_rng(0).uniform
+    places, faults = pd.factorize(
+        results["fault"].astype("category").cat.set_categories(ORDER), sort=True
+    )
+    for shift, (method, colour) in enumerate(COLOURS.items(), -1):
+        own = (results["method"] == method).to_numpy()
+        x = places[own] + 0.27 * shift + jitter(-0.09, 0.09, own.sum())
+        ax.scatter(x, results["ratio"][own].clip(0.8, 30), 4, colour, alpha=0.45, label=method)
+    ax.set(yscale="log", title=f"{results['table'].nunique()} public tables")
+    ax.set_xticks(range(len(faults)), [fill(fault, 13) for fault in faults], size=9)
+    ax.set_yticks([1, 2, 5, 10, 30], ["1", "2", "5", "10", "30+"])
+    ax.set_yticks([], minor=True)
+    ax.set_ylabel("test loss (1 = fit to the unspoiled rows)")
+    ax.legend(loc="upper left", frameon=False, markerscale=3)
     figure.savefig(path, dpi=90)
 
 
@@ -101,20 +110,16 @@ def main() -> None:
         "--data", type=Path, help="a folder of CSV files, each ending in its target"
     )
     parser.add_argument("--output", type=Path, default=Path("output"))
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--half", choices=public_tables.HALVES, help="by default both")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # test rows bring new levels
-    results = pd.DataFrame(
-        trial
-        for table in (in_folder(options.data) if options.data else packaged())
-        for seed in range(options.seeds)
-        for trial in trials(table, seed)
-    )
-    ratios = results.groupby(["task", "fault", "method"], sort=False)["ratio"]
+    folder, half = options.data, options.half
+    tables = public_tables.in_folder(folder) if folder else public_tables.packaged(half)
+    results = pd.DataFrame(trial for table in tables for trial in trials(table, options.seed))
+    ratios = results.groupby(["fault", "method"], sort=False)["ratio"]
     harmed = {f"above {HARM}": lambda values: (values > HARM).sum()}
     print(ratios.agg(fits="size", **harmed, median="median", worst="max").round(3).to_string())
-    ours = results[(results["method"] == "dask_mom") & (results["ratio"] > HARM)]
-    print(ours.drop(columns="method").round(3).to_string(index=False))
     options.output.mkdir(parents=True, exist_ok=True)
     results.to_csv(options.output / "real_tables.csv", index=False)
     draw(results, options.output / "real_tables.png")

@@ -97,7 +97,9 @@ def judge_table(
     schema = replace(sample.rows.schema, stand_ins=judge.stand_ins)
     rest = replace(rest, rows=rest.rows.mended(schema))
     reference = fit_reference(rest, settings.family, judge, settings.seed)
-    return Judged(Mended(data, schema, outvoted), rest, reference, outvoted, tuple(files))
+    # Where rows with codes are set aside anyway, passes need not mend them.
+    seen = schema if judge.uses_stand_ins or not settings.refine else data.schema
+    return Judged(Mended(data, seen, outvoted), rest, reference, outvoted, tuple(files))
 
 
 def fit_table(

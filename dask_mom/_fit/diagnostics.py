@@ -131,7 +131,14 @@ class _Groups:
 
     def _ends(self, name: str, values: np.ndarray, ordinary: np.ndarray) -> Iterator[str]:
         """Far values are named elsewhere, so these are the ends of the ordinary ones."""
+        lost, n = np.sort(values[self.aside & ordinary]), ordinary.sum()
         for sign, word in ((-1, "less"), (1, "more")):
+            # No end can be lost that has over twice as many rows as the first few lost ones reach.
+            nearest = sign * lost[::-sign][min(int(_END[0] * n / 4), len(lost) - 1)]
+            if np.count_nonzero(sign * values > nearest) > min(
+                2 * len(lost), _END[1] * len(values)
+            ):
+                continue
             inward, places = np.unique(-sign * values[ordinary], return_inverse=True)
             lead = np.cumsum(np.bincount(places, 2.0 * self.aside[ordinary] - 1))
             share = np.cumsum(np.bincount(places)) / len(places)

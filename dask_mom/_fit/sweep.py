@@ -26,7 +26,7 @@ def sweep(
     assert line is not None
     slopes = line[:p] / judge.schema.spread, theta[:p] / schema.spread
     centre = judge.schema.centre
-    box = centre - schema.shift + _INSIDE * (judge.box[:, :p] - centre)
+    box = centre - schema.shift + _INSIDE * (judge.sure_box[:, :p] - centre)
     gradient = cells.rows.completed(np.full(len(rows), (schema.shift - centre) @ slopes[0]), line)
     eta, (low, high) = rows.completed(np.zeros(len(rows)), theta), judge.sure(rows)
     low[~reference.family.is_valid(rows.target)] = np.nan

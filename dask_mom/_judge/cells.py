@@ -98,8 +98,10 @@ class Cells:
         rows, p, columns = self.rows, self.target, np.asarray(columns, dtype=np.intp)
         out, features = np.empty((len(columns), len(rows))), columns < p
         if is_dense(rows.numeric):
-            for line in np.flatnonzero(features):
-                out[line] = rows.numeric[:, columns[line]]
+            whole = len(columns) >= p and np.array_equal(columns[:p], np.arange(p))
+            out[slice(p) if whole else features] = rows.numeric.T[
+                slice(p) if whole else columns[features]
+            ]
         else:
             out[features] = rows.numeric[:, columns[features]].toarray().T
         if not features.all():
@@ -110,14 +112,22 @@ class Cells:
                 out[line, mask] = np.nan
         return out
 
+    def sweep(self, line: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A line's predictions and the `reach` of dense rows, from one pass over memory."""
+        rows, schema = self.rows, self.rows.schema
+        centre, slopes = np.array(schema.centre, float), line[: self.target] / schema.spread
+        down, up = 1.0 / np.maximum(np.broadcast_to(distances, (2, len(centre))), 1e-300)
+        box = centre, down.copy(), up.copy()
+        products, reach = kernels.product_and_reach(strided(rows.numeric), centre, slopes, box)
+        return rows.completed(products, line), reach
+
     def reach(self, distances: np.ndarray) -> np.ndarray:
         """Each row's largest distance from a numeric feature's centre, over its `distances`:
         one for each column, or one below and one above."""
         x, centre = self.rows.numeric, np.array(self.rows.schema.centre, dtype=np.float64)
         rates = 1.0 / np.maximum(np.broadcast_to(distances, (2, len(centre))), 1e-300)
         if is_dense(x):
-            zero, box = np.zeros(len(centre)), (centre, rates[0].copy(), rates[1].copy())
-            return kernels.product_and_reach(strided(x), zero, zero, box)[1]
+            return self.sweep(np.zeros(self.rows.schema.width), distances)[1]
         rows, columns, gaps = off_centre(x, centre)
         most = np.zeros(len(self))
         np.maximum.at(most, rows, np.abs(gaps) * rates[1 * (gaps > 0), columns])

@@ -48,9 +48,9 @@ class Classes:
         loss = np.fmin(log_loss(rows.target, eta), 1e9)
         return np.where(labels < 0, 1e9, loss) - self.allowance[labels]
 
-    def scores(self, cells: Cells) -> np.ndarray:
+    def scores(self, cells: Cells, eta: np.ndarray | None = None) -> np.ndarray:
         """The normal quantile of how unlikely each label is."""
-        return normal_quantile(-self.surprise(cells))
+        return normal_quantile(-self.surprise(cells, eta))
 
     def residuals(self, cells: Cells) -> np.ndarray:
         """For each class, whether it is the label less its probability, in deviations."""
@@ -115,6 +115,9 @@ def _crowd_limit(law: Classes, cells: Cells, surprise: np.ndarray) -> float:
     for cut in find_valleys(np.sort(np.log1p(np.maximum(surprise, 0.0))), 0.15):
         crowd = surprise > np.expm1(cut.at)
         if cut.chance > ALPHA or np.median(surprise[crowd]) < _UNLIKELY:
+            continue
+        low, high = np.quantile(surprise[crowd], [0.25, 0.75])
+        if high > 2 * low:  # a long tail of features, along which no straight line holds
             continue
         eta = law.logits(cells.rows)
         margins = np.abs(eta) if eta.ndim == 1 else np.diff(np.sort(eta)[:, -2:])[:, 0]

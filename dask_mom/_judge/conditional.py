@@ -146,7 +146,8 @@ class Conditionals:
         """Whether it needs none of the predictors' terms."""
         return self.line is not None and not self.widening.any()
 
-    def expect(self, cells: Cells) -> Expected:
+    def expect(self, cells: Cells, eta: np.ndarray | None = None) -> Expected:
+        """`eta` holds the line's predictions, if those are at hand."""
         terms = None if self.is_plain_line else self.predictors.terms(cells)
         deviation, weights = self.deviation[:, None], cells.rows.weights
         if terms is not None and self.widening.any():
@@ -154,8 +155,11 @@ class Conditionals:
         if self.weight and weights is not None:
             deviation = deviation * np.sqrt(np.maximum(self.weight / weights, 1.0))
         if self.line is not None:
-            mean = self.terms.predict(cells.rows) if self.terms else cells.rows.predict(self.line)
-            mean, left_open = mean[None], line_variance(cells, self.line)
+            if eta is None:
+                eta = (
+                    self.terms.predict(cells.rows) if self.terms else cells.rows.predict(self.line)
+                )
+            mean, left_open = eta[None], line_variance(cells, self.line)
         else:
             assert terms is not None
             mean, left_open = terms.times(self.slopes), terms.left_open(self.slopes)
@@ -178,12 +182,13 @@ class Conditionals:
         mean, variance = given_gaps(precision, z, gaps, slopes, own)
         return mean, variance - np.square(slopes) @ gaps
 
-    def residuals(self, cells: Cells) -> np.ndarray:
+    def residuals(self, cells: Cells, eta: np.ndarray | None = None) -> np.ndarray:
         """In deviations, with shape (k, n); NaN for a blank cell, a mass and a band."""
         out = np.empty((len(self.columns), len(cells)))
         width = 0 if self.is_plain_line else self.predictors.n_numbers
         for span, tile in cells.tiles(max(width, len(self.columns))):
-            values, (mean, deviation) = tile.numbers(self.columns), self.expect(tile)
+            values = tile.numbers(self.columns)
+            mean, deviation = self.expect(tile, None if eta is None else eta[span])
             out[:, span] = (self.response.scores(values) - mean) / deviation
             if not np.isnan(self.masses).all():
                 out[:, span][values == self.masses[:, None]] = np.nan
@@ -208,18 +213,39 @@ def line_variance(cells: Cells, theta: np.ndarray) -> np.ndarray | float:
     return variance
 
 
-def log_ratios(sizes: Conditionals, cells: Cells) -> np.ndarray:
-    """The logarithm of each cell's size over the one that the rest of its row suggests, less what
-    blank cells might account for; NaN for a 0."""
-    out = np.empty(len(cells))
-    for span, tile in cells.tiles(sizes.predictors.n_numbers):
-        terms, values = sizes.predictors.terms(tile), tile.numbers(sizes.columns)
-        out[span] = ratios_given(terms, sizes.slopes, values)[0]
-    return out
+@dataclass(frozen=True)
+class Ratio:
+    """Finds the cells whose size is far from the one that the rest of their rows suggests."""
+
+    sizes: Conditionals  # of the logarithm of one column's size
+    cut: float  # on the log ratio, below or above 0
+    bound: float  # no size on the near side of this is far, in any row
+
+    @classmethod
+    def of(cls, sizes: Conditionals, cut: float, values: np.ndarray, ratios: np.ndarray) -> Ratio:
+        """From the sample's `values` and their log `ratios`."""
+        suggested = np.log(np.abs(values)) - ratios
+        end = np.nanquantile(suggested, 0.001 if cut > 0 else 0.999)
+        return cls(sizes, float(cut), float(np.exp(end + cut)))
+
+    @property
+    def sure(self) -> tuple[float, float]:
+        return (-self.bound, self.bound) if self.cut > 0 else (self.bound, np.inf)
+
+    def cells(self, cells: Cells) -> np.ndarray:
+        side, values = np.sign(self.cut), cells.numbers(self.sizes.columns)
+        found = side * (np.abs(values[0]) - self.bound) > 0
+        rows = np.flatnonzero(found)
+        for span, tile in cells.take(rows).tiles(self.sizes.predictors.n_numbers):
+            terms = self.sizes.predictors.terms(tile)
+            ratios = ratios_given(terms, self.sizes.slopes, values[:, rows[span]])[0]
+            found[rows[span]] = side * (ratios - self.cut) > 0
+        return np.asarray(found)
 
 
 def ratios_given(terms: Terms, slopes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`log_ratios` of several columns, one to a line."""
+    """The logarithm of each size over the one that the rest of its row suggests, unless blank cells
+    might account for it; NaN for a 0. `values` has a column to a line."""
     ratios = np.log(np.where(values == 0, np.nan, np.abs(values))) - terms.times(slopes)
     allowance = 2 * np.sqrt(terms.left_open(slopes))
     return np.asarray(

@@ -152,7 +152,10 @@ class Evidence:
         lines = np.abs(self.regression.cells.numbers(columns))
         lines[lines == 0] = np.nan
         unchanged = Scale.straight(np.zeros(len(columns)), np.ones(len(columns)))
-        floors = np.full(len(columns), 0.02)
+        # Small counts lie a factor apart by nature, so no deviation is below a step's logarithm.
+        steps = np.array([self.marginal(j).step for j in columns])
+        usual = np.array([np.median(own) if len(own := line[line > 0]) else 1.0 for line in lines])
+        floors = np.maximum(np.log1p(steps / usual), 0.02)
         found = self.regression.conditionals(columns, unchanged, np.log(lines), floors, even=True)
         return {column: found[[line]] for line, column in enumerate(columns.tolist())}
 
@@ -204,9 +207,12 @@ class Evidence:
             return False
         group = np.flatnonzero(rows & self.trusted)
         others = ~rows & self.trusted & ~np.isnan(self.values(columns[0]))
+        if not (self.values(columns[0])[group] == 0).any():  # no factor or sign shows in a 0
+            others &= self.values(columns[0]) != 0
         if not len(group) or others.sum() < FEWEST:
             return False
-        if self.cells.target not in columns and self._contradicts_target(group, others):
+        far_rows = self.cells.target not in columns or self._has_far_features(group)
+        if far_rows and self._contradicts_target(group, others, strength):
             return False
         if self._fills_levels(columns, group, others):
             return True
@@ -260,8 +266,15 @@ class Evidence:
         z = 3 * np.sqrt(len(group)) * (np.cbrt(surprise / len(group)) - 1 + 1 / (9 * len(group)))
         return bool(np.median(beyond) < 0.1 and normal_tail(z) < 20 * ALPHA)
 
-    def _contradicts_target(self, group: np.ndarray, others: np.ndarray) -> bool:
-        """Whether these rows predict an unusual target, and have none on that side."""
+    def _has_far_features(self, group: np.ndarray) -> bool:
+        lines = np.flatnonzero(self.predictors.columns < self.cells.target)
+        return bool(np.median(np.abs(self.design[:, group][lines]).max(axis=0, initial=0)) > CORE)
+
+    def _contradicts_target(
+        self, group: np.ndarray, others: np.ndarray, strength: Strength
+    ) -> bool:
+        """Whether these rows predict an unusual target, and have one at the other end. For a few
+        rows that lie very far, an ordinary target is contradiction enough."""
         if (target := self.cells.target) not in self._lines or len(group) < CORE:
             return False
         others, values = others & ~np.isnan(self.values(target)), self.values(target)
@@ -271,8 +284,9 @@ class Evidence:
         shown = np.nanmedian(scale.scores(values[None, group]))
         guesses = self.guesses((target,), others)
         due = np.median(guesses[group]) - np.median(guesses[others])
-        short = abs(due) - shown * np.sign(due)
-        return bool(abs(due) > 1 and short > max(0.75 * abs(due), CLIP / np.sqrt(len(group))))
+        is_plain = strength not in _ALIKE and FEWEST * len(group) < others.sum() and abs(due) > 1
+        most = min(abs(due) / 4, abs(due) - CLIP / np.sqrt(len(group))) if is_plain else -CORE
+        return bool(shown * np.sign(due) < most)
 
     def _difference(self, columns: tuple[int, ...], group: np.ndarray, others: np.ndarray) -> float:
         """The squared distance of the rest of these rows from that of random rows, in deviations;

@@ -4,7 +4,7 @@ an outvoted file is known by all its rows."""
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from dask_mom._judge.classes import Classes
 from dask_mom._judge.conditional import Conditionals
 from dask_mom._judge.marginal import Scale
 from dask_mom._judge.tails import CORE
+from dask_mom._schema.chunk import is_dense
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 from dask_mom._schema.stand_ins import StandIns
@@ -83,21 +84,41 @@ class Judge:
     @cached_property
     def box(self) -> np.ndarray:
         """The `limits`, less what the causes of single values may find."""
+        return self._within([cause.spared for cause in self.causes])
+
+    @cached_property
+    def sure_box(self) -> np.ndarray:
+        """The `limits`, less what any cause may find."""
+        return self._within([cause.sure for cause in self.causes])
+
+    def _within(self, bounds: list[tuple[float, float] | None]) -> np.ndarray:
         box = np.array(self.limits, dtype=np.float64)
-        for cause in self.causes:
-            if cause.spared is not None:
+        for cause, own in zip(self.causes, bounds, strict=True):
+            if own is not None:
                 low, high = box[:, cause.column]
-                box[:, cause.column] = max(low, cause.spared[0]), min(high, cause.spared[1])
+                box[:, cause.column] = max(low, own[0]), min(high, own[1])
         return box
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
-        """Whether a row is good if its cells are in the `box` and its target is `sure`."""
-        law = self.target
+        """Whether a row is good if its cells are in the `sure_box` and its target is `sure`."""
+        law, (low, high), centre = self.target, self.sure_box[:, :-2], self.schema.centre
         straight = law is None or law.terms is None
         if isinstance(law, Conditionals):
             straight &= law.is_plain_line and not law.response.unit.any()
-        return straight and all(cause.spared is not None for cause in self.causes)
+        bounded = all(cause.sure is not None for cause in self.causes)
+        return straight and bounded and bool(((low < centre) & (centre < high)).all())
+
+    @property
+    def laws(self) -> list[Conditionals]:
+        ratios = [getattr(cause, "ratio", None) for cause in self.causes]
+        laws = [self.target, self.features, *(ratio.sizes for ratio in ratios if ratio)]
+        return [law for law in laws if isinstance(law, Conditionals)]
+
+    @property
+    def uses_stand_ins(self) -> bool:
+        """Whether a fit keeps some rows with stand-ins."""
+        return bool(self._mendable.any())
 
     def is_unusual(self, misfit: np.ndarray) -> np.ndarray:
         """Where a model with a light tail would have flagged the target."""
@@ -115,6 +136,28 @@ class Judge:
 
     @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
     def examine(self, cells: Cells) -> Examined:
+        """Under a plain judge, one compiled sweep clears most rows."""
+        law, rows, p = self.target, cells.rows, cells.target
+        swept = self.is_plain and law is not None and is_dense(rows.numeric) and len(rows.target)
+        if not swept or law is None or law.line is None or law.line.ndim > 1 or len(cells) < 1024:
+            return self._examine(cells)
+        eta, reach = cells.sweep(law.line, np.abs(self.sure_box[:, :p] - self.schema.centre))
+        low, high = self.sure(rows)
+        sure = (reach < 1) & (low < eta) & (eta < high)
+        sure &= ~np.logical_or.reduce([np.zeros(len(cells), bool), *cells.blank.values()])
+        misfit = self._misfit(cells, eta)
+        if sure.all():
+            return Examined(_entries(np.zeros(0, np.intp), 0, 0, 0.0), cells, misfit, ~sure)
+        rest, outvoted = np.flatnonzero(~sure), np.zeros(len(cells), dtype=bool)
+        found, blank = self._examine(cells.take(rest)), {}
+        misfit[rest] = found.misfit
+        for column, mask in found.cells.blank.items():
+            blank[column] = outvoted.copy()
+            blank[column][rest] = mask
+        wrong = found.wrong._replace(rows=rest[found.wrong.rows])
+        return Examined(wrong, replace(cells, blank=blank), misfit, outvoted)
+
+    def _examine(self, cells: Cells) -> Examined:
         files = [cause for cause in self.causes if isinstance(cause, File)]
         outvoted, given = File.any_of(files, cells), cells
         parts, far, cells = self._single_values(cells)
@@ -151,9 +194,11 @@ class Judge:
         else:
             room = np.full(2, np.inf) if law is None else 0.999 * law.limits[:, 0] * law.deviation
             low, high = y - room[1], y + room[0]
-            low[(y < self.box[0, p]) | (y > self.box[1, p])] = np.nan
+            low[(y < self.sure_box[0, p]) | (y > self.sure_box[1, p])] = np.nan
         if rows.offset is not None:
-            low[(rows.offset < self.box[0, -1]) | (rows.offset > self.box[1, -1])] = np.nan
+            low[(rows.offset < self.sure_box[0, -1]) | (rows.offset > self.sure_box[1, -1])] = (
+                np.nan
+            )
         return low, high
 
     def _single_values(self, cells: Cells) -> tuple[list[Wrong], Wrong, Cells]:
@@ -192,14 +237,15 @@ class Judge:
             Wrong(rows, columns, BEYOND_LIMITS * beyond, np.fmax(reach, 1 + 1e-9)), cells
         )
 
-    def _misfit(self, cells: Cells) -> np.ndarray:
+    def _misfit(self, cells: Cells, eta: np.ndarray | None = None) -> np.ndarray:
+        """`eta` holds the line's predictions, if those are at hand."""
         if self.target is None or not len(cells.rows.target):
             return np.zeros(len(cells))
-        if self._mendable.any():
+        if self.uses_stand_ins and eta is None:
             cells = cells.filled()
         if isinstance(self.target, Classes):
-            return self.target.scores(cells)
-        residuals = self.target.residuals(cells)
+            return self.target.scores(cells, eta)
+        residuals = self.target.residuals(cells, eta)
         return np.fmax(largest_calibrated(residuals, self.target.limits, self.threshold), 0.0)
 
     def _borne_out(self, cells: Cells, beyond: Wrong, misfit: np.ndarray) -> np.ndarray:
@@ -244,12 +290,7 @@ class Judge:
     @cached_property
     def _consulted(self) -> np.ndarray:
         """The columns that some law reads."""
-        laws = [self.target, self.features, *(getattr(c, "sizes", None) for c in self.causes)]
-        used = [
-            np.r_[law.columns, law.predictors.columns]
-            for law in laws
-            if isinstance(law, Conditionals)
-        ]
+        used = [np.r_[law.columns, law.predictors.columns] for law in self.laws]
         own = [column for cause in self.causes if cause.spared is None for column in cause.columns]
         return np.unique(np.concatenate([[self.schema.n_numeric], own, *used])).astype(np.intp)
 

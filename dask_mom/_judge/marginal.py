@@ -41,7 +41,7 @@ class Scale:
         """Of values with one column to a line."""
         z = lines - self.origin[:, None]
         if len(bent := np.flatnonzero(self.unit)):
-            z[bent] = np.arcsinh(z[bent] / self.unit[bent, None]) - self.centre[bent, None]
+            z[bent] = _arcsinh(z[bent] / self.unit[bent, None]) - self.centre[bent, None]
         z *= 1 / self.spread[:, None]
         return z
 
@@ -53,6 +53,12 @@ class Scale:
         return lines + self.origin[:, None]
 
 
+def _arcsinh(x: np.ndarray) -> np.ndarray:
+    """Several times faster than NumPy's own, which does not vectorise."""
+    size = np.minimum(np.abs(x), 1e150)
+    return np.asarray(np.copysign(np.log(size + np.sqrt(size * size + 1)), x))
+
+
 class Marginal:
     """The summary of a column's values, less its gaps."""
 
@@ -61,8 +67,10 @@ class Marginal:
         self.floor = floor
         ordered = np.sort(values)
         self.ordered = ordered[: np.searchsorted(ordered, np.inf)]
-        first = np.flatnonzero(np.r_[True, self.ordered[1:] != self.ordered[:-1]][: len(self)])
-        self.distinct, self.counts = self.ordered[first], np.diff(first, append=len(self))
+        self.distinct, self.counts = self.ordered, np.broadcast_to(1, len(self.ordered))
+        if not (new := self.ordered[1:] != self.ordered[:-1]).all():
+            first = np.flatnonzero(np.append(True, new))
+            self.distinct, self.counts = self.ordered[first], np.diff(first, append=len(self))
 
     def __len__(self) -> int:
         return len(self.ordered)
@@ -79,12 +87,18 @@ class Marginal:
     def side(self, side: int) -> tuple[np.ndarray, np.ndarray]:
         """The distinct distances above the median, or with `side` -1 below it, the largest first;
         and their counts."""
-        distances = side * (self.distinct[::-side] - self.median)
-        return distances[distances > 0], self.counts[::-side][distances > 0]
+        middle = int(np.searchsorted(self.distinct, self.median))
+        own = slice(None, middle, -1) if side > 0 else slice(middle)
+        return np.abs(self.distinct[own] - self.median), self.counts[own]
 
     @cached_property
     def median(self) -> float:
         return float(self.quantile(0.5)) if len(self) else np.nan
+
+    @cached_property
+    def landmarks(self) -> list[float]:
+        """The first decile, the quartiles and the last decile."""
+        return [float(value) for value in self.quantile([0.1, 0.25, 0.75, 0.9])]
 
     @cached_property
     def typical(self) -> float:

@@ -183,13 +183,15 @@ def _limits(
     cuts, band, marginal = np.full(2, np.inf), np.full(2, np.nan), Marginal(residuals, NORMAL_MAD)
     if len(marginal) < CORE:
         return cuts, band
-    is_sharp = normal_core(marginal.ordered, 0) is not None
+    # A feature's relations have no fit to protect, so they give good rows more room.
+    nearest = normal_limit(evidence.n_rows) if peers else _NEAREST
+    is_sharp = len(marginal) > (FEWEST**3 if peers else 0) and normal_core(marginal.ordered, 0)
     # A fit loses nothing with the ends of an even tail, so its core is taken more at its word.
     normal = partial(outside_normal, degrees=CORE if peers else FEWEST)
     for find in (modes, normal, breaks, crowds) if peers else (normal, breaks, crowds, modes):
         for low, high, chance, strength in find(lambda: marginal, evidence.expansion):  # noqa: B023
-            rows = (residuals < min(low, -_NEAREST)) | (residuals > max(high, _NEAREST))
-            if chance > ALPHA or not rows.any():
+            rows = (residuals < min(low, -nearest)) | (residuals > max(high, nearest))
+            if chance > ALPHA or not rows.any() or (find in (modes, normal) and not is_sharp):
                 continue
             size = np.median(np.abs(residuals[rows]))
             if peers and rows.sum() > 2 * FEWEST:  # features go together in many ways
@@ -203,7 +205,7 @@ def _limits(
             ):
                 strength = Strength.GROSS
             if not evidence.is_real_group((column,), rows, strength):
-                cuts = np.minimum(cuts, np.maximum([-low, high], _NEAREST))
+                cuts = np.minimum(cuts, np.maximum([-low, high], nearest))
                 evidence.wrong |= rows & (rows.mean() < MOST)
             elif peers and find is modes and np.isnan(band[0]):
                 band = np.sort(

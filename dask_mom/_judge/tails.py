@@ -58,7 +58,9 @@ def find_break(top: np.ndarray, counts: np.ndarray, n: int, floor: float) -> Cut
     i is exponential (Rényi, 1953).
     """
     inner = np.maximum(np.append(top[1:], 0.0), floor)
-    for i in np.flatnonzero((top > 2 * inner) & (np.cumsum(counts) < MOST * n))[::-1]:
+    for i in np.flatnonzero(top > 2 * inner)[::-1]:
+        if counts[: i + 1].sum() >= MOST * n:
+            continue
         index, count = hill(top[i + 1 :], floor)
         ratio = float(top[i] / inner[i])
         spacing = min(i + 1, 4) * math.log(ratio) / max(index, 0.25)  # real values come in groups
@@ -69,7 +71,8 @@ def find_break(top: np.ndarray, counts: np.ndarray, n: int, floor: float) -> Cut
 
 
 def find_crowd(logs: np.ndarray, reference: float) -> Cut | None:
-    """Where a crowd of gross values begins that has ten times what the tail before it allows.
+    """Where a crowd of gross values begins that has ten times what the tail before it allows, or
+    twice that in a hump.
 
     `logs` holds the logarithms of sizes in rising order, and `reference` that of an ordinary one.
     """
@@ -81,10 +84,16 @@ def find_crowd(logs: np.ndarray, reference: float) -> Cut | None:
     low, high = (logs[(share * first).astype(np.intp)] for share in (0.65, 0.9))
     rate = math.log(0.35 / 0.1) / np.maximum(high - low, 0.05)
     allowed = 0.1 * first * np.exp(-rate * (logs[first] - high))
-    found = np.flatnonzero((10 * allowed < n - first) & (logs[first] > reference + math.log(4)))
+    # A power tail leaves exponential excesses, whose deviation equals their mean. A hump has less.
+    counts, sums = n - first, (np.cumsum(logs[::-1] ** power)[::-1][first] for power in (1, 2))
+    mean, squares = (total / counts for total in sums)
+    deviation = np.sqrt(np.maximum(squares - mean**2, 0.0))
+    is_hump = deviation < (mean - logs[first]) * (1 - CORE / np.sqrt(counts))
+    is_crowd = counts > allowed * np.where(is_hump, 2, 10)
+    found = np.flatnonzero(is_crowd & (logs[first] > reference + math.log(4)))
     if not len(found):
         return None
-    best = found[np.argmax((n - first - 2 * allowed)[found])]  # the crowd is densest from there on
+    best = found[np.argmax((counts - 2 * allowed)[found])]  # the crowd is densest from there on
     start, chance = first[best], poisson_tail(n - first[best], allowed[best])
     middle = logs[(start + n) // 2] - reference
     return Cut(float(logs[start - 1 : start + 1].mean()), chance, math.exp(min(middle, 700)))
@@ -154,6 +163,10 @@ def normal_core(ordered: np.ndarray, n_table: float) -> NormalCore | None:
     reach = -NormalDist().inv_cdf(min(CORE / total, 0.25)) * deviation
     if ordered[0] > centre - reach or ordered[-1] < centre + reach:
         return None  # a skewed law, with its core against a bound
+    sides = (np.searchsorted(ordered, centre + side * deviation * _SHOULDER) for side in (1, -1))
+    near, far = np.abs(np.diff(list(sides))).sum(axis=0)
+    if near > 2 * FEWEST and 2 * far < near:
+        return None  # the values outside thin out, as a tail does
     height = total * (_EDGES[1] - _EDGES[0]) / math.sqrt(2 * math.pi)
     # A kept error harms a fit more than the loss of a good value, so cut at odds of 1 to 2.
     even = np.sqrt(2 * np.log(np.maximum(height / np.maximum(2 * flat[[0, -1]], 1e-9), 20.0)))
@@ -167,6 +180,7 @@ def _flat(counts: np.ndarray) -> np.ndarray:
 
 
 _EDGES = np.arange(-5.5, 5.6, 0.5)
+_SHOULDER = np.array([4.5, 6.0, 9.0])  # the outer stretch is twice as long
 _MASSES = np.diff([NormalDist().cdf(edge) for edge in _EDGES])
 _INSIDE = np.abs(_EDGES[:-1] + 0.25) < CORE
 _MIDDLES = (_EDGES[:-1] + 0.25)[_INSIDE]

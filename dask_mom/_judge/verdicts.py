@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_mom._judge.causes import Cause, Far, File
-from dask_mom._judge.causes.far import breaks, modes, outside_normal
+from dask_mom._judge.causes.far import breaks, modes
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.classes import Classes
 from dask_mom._judge.conditional import CLIP, Conditionals
@@ -86,7 +86,7 @@ def _feature_scores(judge: Judge, cells: Cells) -> tuple[np.ndarray, np.ndarray,
     scale, (score, squares, counts) = judge.scale[columns], np.zeros((3, len(cells)))
     limits = np.abs(scale.scores(judge.box[:, columns].T).T)
     limits = np.maximum(limits, CORE + 1e-6)  # what lies between is the causes' to score
-    joint = np.zeros(len(columns))
+    joint: np.ndarray = np.zeros(len(columns))
     if judge.features is not None:
         joint = 1.0 * np.isin(columns, judge.features.columns[np.isnan(judge.features.masses)])
     for span, tile in cells.tiles(len(columns)) if len(columns) else ():
@@ -135,8 +135,8 @@ def distance_limit(judge: Judge, evidence: Evidence) -> float:
         return np.inf
     marginal = Marginal(joint_scores(judge, cells))
     limit = ends(marginal, evidence.expansion)[1]
-    if normal_core(marginal.ordered, 0):
-        finders = outside_normal, breaks, modes
+    if len(marginal) > FEWEST**3 and normal_core(marginal.ordered, 0):
+        finders = breaks, modes
         found = [own for find in finders for own in find(lambda: marginal, evidence.expansion)]
         limit = min([limit, *(high for _, high, chance, _ in found if chance < ALPHA)])
     return float(max(limit, THRESHOLD))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from dask_mom._judge.cells import Cells
 from dask_mom._judge.judge import Judge
 from dask_mom._judge.tails import LEVERAGE
 from dask_mom._judge.verdicts import score_rows
-from dask_mom._schema.chunk import Chunk
+from dask_mom._schema.chunk import Chunk, is_dense
 from dask_mom._schema.rows import Rows, encode
 from dask_mom._schema.schema import Schema
 from dask_mom._screening import judge as codes
@@ -41,17 +42,26 @@ class LinearJudge:
 
     @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
     def assess(self, chunk: Chunk, threshold: float) -> Verdicts:
-        rows, judge = encode(chunk, self.reference.schema), self.judge
+        schema, judge = self.reference.schema, self.judge
+        is_linear = schema.design is None and self.theta.ndim == 1 and is_dense(chunk.numeric)
+        is_linear &= schema.fit_intercept and not (self.weighting and self.weighting.bulk)
+        # Mending copies the chunk, so a plain line mends only its rows that need it.
+        rows = encode(chunk, self._as_read if is_linear else schema)
         cells = Cells.of(rows, judge.schema, chunk.coded)
         scores, possible = score_rows(judge, cells), is_possible(self.family, rows)
         column, cause, expected = explained(judge, cells, scores, threshold)
         score, misfit = scores.score, scores.examined.misfit
-        leverage = cells.reach(judge.schema.spread)
+        if is_linear:
+            eta, leverage = cells.sweep(self.theta, judge.schema.spread)
+            for _, own in schema.stand_ins.places(rows.numeric) if schema.stand_ins else ():
+                eta[own] = rows.take(own).mended(schema).predict(self.theta)
+        else:
+            eta, leverage = rows.predict(self.theta), cells.reach(judge.schema.spread)
         reason = np.where(leverage > LEVERAGE, np.int8(codes.GOOD_LEVERAGE), np.int8(codes.OK))
         residual, weight = np.full(len(rows), np.nan), 1.0 * (score <= self.threshold)
         if chunk.target is not None:
             reason[judge.is_unusual(misfit)] = codes.HEAVY_TAIL
-            eta, weight = rows.predict(self.theta), 1.0 * judge.keeps(scores.examined)
+            weight = 1.0 * judge.keeps(scores.examined)
             residual = self.family.residual(rows.target, eta)
             if self.weighting is not None and self.weighting.bulk:
                 weight = self.weighting.weights(rows, self.theta)
@@ -75,6 +85,10 @@ class LinearJudge:
             own = flagged[on_target & ~undone]
             expected[own] = self.family.mean(eta[own])
         return Verdicts(score, reason, column, residual, leverage, weight, expected, cause)
+
+    @cached_property
+    def _as_read(self) -> Schema:
+        return replace(self.reference.schema, stand_ins=None)
 
 
 def _impossible(rows: Rows) -> np.ndarray:

@@ -58,9 +58,14 @@ class Cause:
 
     @property
     def spared(self) -> tuple[float, float] | None:
-        """The bounds within which no cell is wrong for this cause, whatever the rest of its row.
-        They let most rows pass without a closer look."""
+        """For a cause that needs no other cell, the bounds within which it finds none."""
         return None
+
+    @property
+    def sure(self) -> tuple[float, float] | None:
+        """Bounds within which it finds no cell, whatever the rest of the row. They let most rows
+        pass without a closer look."""
+        return self.spared
 
     @property
     def is_doubtful(self) -> bool:

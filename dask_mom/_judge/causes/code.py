@@ -31,7 +31,12 @@ class Code(Cause):
     def propose(cls, evidence: Evidence, column: int) -> Iterator[Proposal]:
         """One value at an end of the column, which is cut off from the others or is a spike."""
         for above in (False, True):
-            if len(evidence.marginal(column).distinct) > 2:
+            marginal = evidence.marginal(column)
+            if len(marginal.distinct) > 2 and (
+                marginal.counts[-above] > 1
+                or float(marginal.distinct[-above]).is_integer()
+                or _is_nines(marginal.distinct[-above])
+            ):
                 yield from cls._at_end(evidence, column, above)
 
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 
 from dask_mom._judge.causes.base import Cause
 from dask_mom._judge.cells import Cells
-from dask_mom._judge.conditional import Conditionals, log_ratios
+from dask_mom._judge.conditional import Ratio
 from dask_mom._judge.evidence import Evidence, Proposal, Strength
 from dask_mom._judge.tails import CORE, FEWEST, find_crowd, find_valleys
 
@@ -22,8 +22,7 @@ FACTORS = np.r_[_UNITS, 1 / _UNITS]
 @dataclass(frozen=True)
 class Factor(Cause):
     factor: float
-    cut: float  # the log ratio beyond which a value has the factor
-    sizes: Conditionals  # of the logarithm of the column's size
+    ratio: Ratio
 
     name: ClassVar[str] = "factor"
 
@@ -60,10 +59,10 @@ class Factor(Cause):
             slack = deviation * (0.25 + CORE / np.sqrt(rows.sum())) + plain * abs(shift) / 16
             # Undoing the factor must leave the values as close to their rows as the others are.
             cured = np.median(np.abs(ratios[rows] - shift)) < 2 * deviation
-            if cured and len(near := np.flatnonzero(misses < slack)):
+            if cured and _is_copy(values, rows) and len(near := np.flatnonzero(misses < slack)):
                 # Among factors that the data cannot tell apart, a power of ten is the likeliest.
                 best = near[np.argmin(misses[near] - 0.18 * (near % len(_UNITS) >= 8))]
-                cause = cls(column, float(FACTORS[best]), cut, sizes)
+                cause = cls(column, float(FACTORS[best]), Ratio.of(sizes, cut, values, ratios))
                 # Rows may foretell a high value, but none that is so many times the column's.
                 rest = np.log(np.abs(values[~rows & (np.abs(values) > 0)]))
                 alone = plain and abs(shift) > FEWEST * np.subtract(*np.quantile(rest, [0.84, 0.5]))
@@ -71,7 +70,7 @@ class Factor(Cause):
                 yield Proposal(cause, rows, chance, Strength.GROSS if alone else strength)
 
     def cells(self, cells: Cells) -> np.ndarray:
-        return _beyond(log_ratios(self.sizes, cells), self.cut)
+        return self.ratio.cells(cells)
 
     def describe(self, names: list[str]) -> str:
         size = f"{self.factor:g} times too large" if self.factor > 1 else ""
@@ -84,6 +83,18 @@ class Factor(Cause):
     @property
     def value(self) -> float:
         return self.factor
+
+    @property
+    def sure(self) -> tuple[float, float]:
+        return self.ratio.sure
+
+
+def _is_copy(values: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether these values have the others' signs and vary as they do, like a multiple."""
+    own, rest = (values[each & (np.abs(values) > 0)] for each in (rows, ~rows))
+    spreads = [np.subtract(*np.quantile(np.log(np.abs(each)), [0.9, 0.1])) for each in (own, rest)]
+    same_signs = abs(np.mean(own > 0) - np.mean(rest > 0)) < 0.1 + 1 / np.sqrt(len(own))
+    return bool(same_signs and CORE * spreads[0] >= spreads[1])
 
 
 def _mode(values: np.ndarray, width: float) -> float:

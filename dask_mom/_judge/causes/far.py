@@ -11,7 +11,7 @@ import numpy as np
 
 from dask_mom._judge.causes.base import Cause
 from dask_mom._judge.cells import Cells
-from dask_mom._judge.conditional import Conditionals, log_ratios
+from dask_mom._judge.conditional import Ratio
 from dask_mom._judge.evidence import Evidence, Proposal, Strength
 from dask_mom._judge.marginal import Marginal
 from dask_mom._judge.tails import (
@@ -41,14 +41,18 @@ _NARROW = 7.0  # deviations of the logarithm
 class Far(Cause):
     low: float
     high: float
-    sizes: Conditionals | None = None  # where the bounds are on the log ratio, and not the value
+    ratio: Ratio | None = None  # takes the place of the bounds
 
     name: ClassVar[str] = "far"
 
     @classmethod
     def propose(cls, evidence: Evidence, column: int) -> Iterator[Proposal]:
         values = evidence.values(column)
-        for find in (outside_normal, breaks, crowds, _outside_narrow):
+        own = evidence.marginal(column)
+        if not len(own) or np.abs(own.distinct[[0, -1]] - own.median).max() <= 2 * own.typical:
+            return
+        has_tail = np.abs(own.distinct[[0, -1]] - own.median).max() > _NARROW * own.typical
+        for find in (outside_normal, breaks, crowds, _outside_narrow)[0 if has_tail else 1 :]:
             summary = partial(evidence.marginal, column)
             if find is outside_normal and column == evidence.cells.target:
                 continue  # normal features may hide a long tail of the noise
@@ -63,18 +67,27 @@ class Far(Cause):
                 yield Proposal(cls(column, float(low), float(high)), rows, chance, strength)
         if column in evidence.sizes:
             ratios = np.where(np.isnan(values), np.nan, evidence.log_ratios(column))
-            crowd = find_crowd(np.sort(ratios[~np.isnan(ratios)]), 0.0)
+            ordered = np.sort(ratios[~np.isnan(ratios)])
+            crowd = find_crowd(ordered, 0.0)
+            if crowd:  # a valley, if it has one, parts it better from the tail before it
+                valleys = find_valleys(ordered, float(evidence.sizes[column].deviation[0]))
+                crowd = next(
+                    (cut for cut in valleys if cut.at > crowd.at and cut.chance < ALPHA), crowd
+                )
             if crowd and len(np.unique(values[ratios > crowd.at])) > FEWEST / 2:
-                cause = cls(column, -np.inf, crowd.at, evidence.sizes[column])
+                ratio = Ratio.of(evidence.sizes[column], crowd.at, values, ratios)
+                cause = cls(column, -np.inf, np.inf, ratio)
                 yield Proposal(cause, ratios > crowd.at, crowd.chance, Strength.WEAK)
 
     def cells(self, cells: Cells) -> np.ndarray:
-        values = cells.column(self.column) if self.sizes is None else log_ratios(self.sizes, cells)
+        if self.ratio is not None:
+            return self.ratio.cells(cells)
+        values = cells.column(self.column)
         return (values < self.low) | (values > self.high)
 
     def describe(self, names: list[str]) -> str:
         name = repr(names[self.column])
-        if self.sizes is not None or np.isinf([self.low, self.high]).all():
+        if np.isinf([self.low, self.high]).all():
             return f"{name} is far from what the rest of the row suggests."
         sides = [f"below {self.low:.4g}"] * (self.low > -np.inf)
         sides += [f"above {self.high:.4g}"] * (self.high < np.inf)
@@ -82,7 +95,11 @@ class Far(Cause):
 
     @property
     def spared(self) -> tuple[float, float] | None:
-        return (self.low, self.high) if self.sizes is None else None
+        return (self.low, self.high) if self.ratio is None else None
+
+    @property
+    def sure(self) -> tuple[float, float]:
+        return (self.low, self.high) if self.ratio is None else self.ratio.sure
 
 
 def good_range(values: np.ndarray) -> np.ndarray:
@@ -134,8 +151,13 @@ def crowds(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds
     """On each side, a crowd of gross distances from the centre."""
     for side in (1, -1):
         marginal = summary()
-        distances = side * (marginal.ordered[::side] - marginal.median)
-        if marginal.typical and distances[-1] > GROSS * marginal.typical:
+        if (
+            len(marginal)
+            and side * (marginal.ordered[-(side > 0)] - marginal.median)
+            > GROSS * marginal.typical
+            > 0
+        ):
+            distances = side * (marginal.ordered[::side] - marginal.median)
             logs = np.log(
                 np.sort(
                     np.abs(distances[(distances != 0) & (distances > -GROSS * marginal.typical)])

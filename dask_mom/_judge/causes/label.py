@@ -46,7 +46,11 @@ class Spelling(Cause):
         rare = [str(read.labels[i]) for i in np.flatnonzero((counts > 0) & (counts < FEWEST))]
         rare = rare[:: 1 + len(rare) // _MAX_LABELS]
         n_near = sum(_nearest(label, usual) is not None for label in rare)
-        if len(common) > _MAX_LABELS or len(others) > len(usual) or n_near < MOST * len(rare):
+        if (
+            len(common) > _MAX_LABELS
+            or FEWEST * len(others) > len(usual)
+            or n_near < MOST * len(rare)
+        ):
             usual, others = [], []
         closed = evidence.novelty.get(column, 1.0) < _CLOSED
         if usual or closed:

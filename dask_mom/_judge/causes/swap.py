@@ -31,9 +31,9 @@ class Swap(Cause):
             return
         for other in columns.tolist():
             theirs = evidence.marginal(other)
-            if len(theirs.distinct) < FEWEST or own.quantile(0.25) < theirs.quantile(0.75):
+            if len(theirs.distinct) < FEWEST or own.landmarks[1] <= theirs.landmarks[2]:
                 continue
-            if own.ordered[2] > theirs.quantile(0.9) or theirs.ordered[-3] < own.quantile(0.1):
+            if own.ordered[2] > theirs.landmarks[3] or theirs.ordered[-3] < own.landmarks[0]:
                 continue
             larger, smaller = evidence.values(column), evidence.values(other)
             rows, rest = larger < smaller, larger > smaller

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from dask_mom._judge import causes
 from dask_mom._judge.classes import Classes
-from dask_mom._judge.conditional import Conditionals, Predictors, TermLine
+from dask_mom._judge.conditional import Conditionals, Predictors, Ratio, TermLine
 from dask_mom._judge.judge import Found, Judge
 from dask_mom._judge.marginal import Scale
 from dask_mom._model_files.kinds import (
@@ -36,14 +34,7 @@ def _laws_hold(laws: Conditionals) -> bool:
 def _judge_holds(judge: Judge) -> bool:
     """Whether its parts fit its columns."""
     schema, p = judge.schema, judge.schema.n_numeric
-    laws: list[Any] = [
-        judge.target,
-        judge.features,
-        *(getattr(c, "sizes", None) for c in judge.causes),
-    ]
-    numbers = [
-        np.r_[law.columns, law.predictors.columns] for law in laws if isinstance(law, Conditionals)
-    ]
+    numbers = [np.r_[law.columns, law.predictors.columns] for law in judge.laws]
     numbers += [np.array(cause.columns) for cause in judge.causes if not cause.coded]
     line = None if judge.target is None else judge.target.line
     return (
@@ -95,6 +86,7 @@ CONDITIONALS = Record(
 CLASSES = Record(
     "classes", Classes, line=LINE, allowance=Array("classes"), limit=NUMBER, terms=TERM_LINE | NULL
 )
+RATIO = Record("ratio", Ratio, sizes=CONDITIONALS, cut=NUMBER, bound=NUMBER)
 FILE = Record(
     "file",
     causes.File,
@@ -106,7 +98,7 @@ FILE = Record(
 )
 CAUSE = Either(
     Record("code", causes.Code, column=INTEGER, code=NUMBER, above=FLAG, doubtful=FLAG),
-    Record("factor", causes.Factor, column=INTEGER, factor=NUMBER, cut=NUMBER, sizes=CONDITIONALS),
+    Record("factor", causes.Factor, column=INTEGER, factor=NUMBER, ratio=RATIO),
     Record("sign", causes.Sign, column=INTEGER),
     Record("swap", causes.Swap, column=INTEGER, smaller=INTEGER),
     Record("spelling", causes.Spelling, column=INTEGER, usual=NAMES, closed=FLAG, others=NAMES),
@@ -118,7 +110,7 @@ CAUSE = Either(
         keys=Each(TEXT, "keys"),
         labels=Each(TEXT, "keys"),
     ),
-    Record("far", causes.Far, column=INTEGER, low=NUMBER, high=NUMBER, sizes=CONDITIONALS | NULL),
+    Record("far", causes.Far, column=INTEGER, low=NUMBER, high=NUMBER, ratio=RATIO | NULL),
     FILE,
 )
 FOUND = Record("found", Found, column=TEXT, cause=TEXT, value=NUMBER, n_rows=INTEGER, message=TEXT)
