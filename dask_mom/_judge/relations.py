@@ -194,15 +194,12 @@ def _limits(
             if chance > ALPHA or not rows.any() or (find in (modes, normal) and not is_sharp):
                 continue
             size = np.median(np.abs(residuals[rows]))
+            is_far = is_sharp and size > 2 * LEVERAGE
             if peers and rows.sum() > 2 * FEWEST:  # features go together in many ways
-                is_clump = is_sharp and _stay_odd(peers, evidence.cells.take(rows), column)
-                strength = Strength.CLEAR if is_sharp and size > 2 * LEVERAGE else Strength.WEAK
-                strength = Strength.GROSS if is_clump else strength
-            elif (
-                size > CLIP * GROSS
-                or (is_sharp and size > 2 * LEVERAGE)
-                or (find is normal and strength is Strength.STRONG)
-            ):
+                strength = Strength.CLEAR if is_far else Strength.WEAK
+                if is_sharp and _is_clump(peers, evidence.cells.take(rows)):
+                    strength = Strength.GROSS
+            elif is_far or size > CLIP * GROSS or (find is normal and size > LEVERAGE):
                 strength = Strength.GROSS
             if not evidence.is_real_group((column,), rows, strength):
                 cuts = np.minimum(cuts, np.maximum([-low, high], nearest))
@@ -220,13 +217,9 @@ def _limits(
     return np.minimum(cuts, np.maximum(reach, normal_limit(evidence.n_rows))), band
 
 
-def _stay_odd(laws: Conditionals, cells: Cells, column: int) -> bool:
-    """Whether these rows are odd even without their oddest cell, and so come from elsewhere."""
-    cells = cells.take(slice(256))
-
-    def sizes(some: Cells) -> np.ndarray:
-        return np.nan_to_num(np.abs(laws.residuals(some)))
-
-    oddest = laws.columns[np.argsort(-sizes(cells).mean(axis=1))[:3]].tolist()
-    tried = (cells.without(j, np.ones(len(cells), dtype=bool)) for j in (column, *oddest))
-    return all(np.median(sizes(rest).max(axis=0)) >= CLIP for rest in tried)
+def _is_clump(laws: Conditionals, cells: Cells) -> bool:
+    """Whether these rows are all alike, and odd in half of their cells. A real group varies."""
+    cells = cells.take(slice(ROWS))
+    odd = np.median(np.nan_to_num(np.abs(laws.residuals(cells))), axis=1) > CLIP
+    quartiles = np.nanquantile(laws.response.scores(cells.numbers(laws.columns)), [0.25, 0.75], 1)
+    return bool(odd.mean() > MOST and np.diff(quartiles, axis=0).max() < 1 / 2)

@@ -131,7 +131,7 @@ class _End(NamedTuple):
             sign * others[0],
             distance / reach,
             distance > CORE * step,
-            int(n_others[others >= last - max(distance + step, reach / 4)].sum()),
+            int(n_others[others >= last - max(distance + step, reach / FEWEST)].sum()),
             len(others) > FEWEST,
             len(others) > FEWEST
             and last - near > max((last - middle) / CORE, FEWEST * marginal.step),

@@ -66,18 +66,24 @@ class Far(Cause):
                     strength = Strength.WEAK
                 yield Proposal(cls(column, float(low), float(high)), rows, chance, strength)
         if column in evidence.sizes:
-            ratios = np.where(np.isnan(values), np.nan, evidence.log_ratios(column))
-            ordered = np.sort(ratios[~np.isnan(ratios)])
-            crowd = find_crowd(ordered, 0.0)
-            if crowd:  # a valley, if it has one, parts it better from the tail before it
-                valleys = find_valleys(ordered, float(evidence.sizes[column].deviation[0]))
-                crowd = next(
-                    (cut for cut in valleys if cut.at > crowd.at and cut.chance < ALPHA), crowd
-                )
-            if crowd and len(np.unique(values[ratios > crowd.at])) > FEWEST / 2:
-                ratio = Ratio.of(evidence.sizes[column], crowd.at, values, ratios)
-                cause = cls(column, -np.inf, np.inf, ratio)
-                yield Proposal(cause, ratios > crowd.at, crowd.chance, Strength.WEAK)
+            yield from cls._crowds_of_ratios(evidence, column)
+
+    @classmethod
+    def _crowds_of_ratios(cls, evidence: Evidence, column: int) -> Iterator[Proposal]:
+        """A real tail may run into the crowd, so its thinnest place gives a second proposal."""
+        values, sizes = evidence.values(column), evidence.sizes[column]
+        ratios = np.where(np.isnan(values), np.nan, evidence.log_ratios(column))
+        ordered = np.sort(ratios[~np.isnan(ratios)])
+        if (crowd := find_crowd(ordered, 0.0)) is None:
+            return
+        inner = ordered[ordered > crowd.at]
+        inner = inner[: 3 * len(inner) // 4]
+        step = 1 + len(inner) // FEWEST
+        thinnest = np.argmax(inner[step:] - inner[:-step])
+        for cut in (crowd.at, inner[[thinnest, thinnest + step]].mean()):
+            if len(np.unique(values[rows := (ratios > cut) & ~np.isnan(values)])) > FEWEST / 2:
+                cause = cls(column, -np.inf, np.inf, Ratio.of(sizes, cut, values, ratios))
+                yield Proposal(cause, rows, crowd.chance, Strength.WEAK)
 
     def cells(self, cells: Cells) -> np.ndarray:
         if self.ratio is not None:
