@@ -211,8 +211,8 @@ class Evidence:
             others &= self.values(columns[0]) != 0
         if not len(group) or others.sum() < FEWEST:
             return False
-        far_rows = self.cells.target not in columns or self._has_far_features(group)
-        if far_rows and self._contradicts_target(group, others, strength):
+        is_far = self._far_features(group)
+        if is_far.any() and self._contradicts_target(group, others, strength):
             return False
         if self._fills_levels(columns, group, others):
             return True
@@ -220,6 +220,11 @@ class Evidence:
             return False
         if self._is_foretold(columns, group, others):
             return True
+        is_group = len(group) > 2 * FEWEST and self.values(columns[0])[group].std() > 0
+        if strength is Strength.STRONG and is_group and 0 < is_far.mean() < MOST:
+            strength = (
+                Strength.CLEAR
+            )  # a place of its own, as rows from elsewhere are far throughout
         return strength in _ALIKE and self._difference(columns, group, others) > _ALIKE[strength]
 
     def _fills_levels(
@@ -266,9 +271,10 @@ class Evidence:
         z = 3 * np.sqrt(len(group)) * (np.cbrt(surprise / len(group)) - 1 + 1 / (9 * len(group)))
         return bool(np.median(beyond) < 0.1 and normal_tail(z) < 20 * ALPHA)
 
-    def _has_far_features(self, group: np.ndarray) -> bool:
+    def _far_features(self, group: np.ndarray) -> np.ndarray:
+        """For each numeric predictor, whether most of these rows are far in it."""
         lines = np.flatnonzero(self.predictors.columns < self.cells.target)
-        return bool(np.median(np.abs(self.design[:, group][lines]).max(axis=0, initial=0)) > CORE)
+        return np.asarray(np.median(np.abs(self.design[:, group[:ROWS]][lines]), axis=1) > CORE)
 
     def _contradicts_target(
         self, group: np.ndarray, others: np.ndarray, strength: Strength

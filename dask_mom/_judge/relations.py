@@ -106,7 +106,7 @@ def learn_target(
         gain = _log_likelihood(curve, some) - _log_likelihood(line, some)
         if gain > 0.02 + evidence.predictors.width / len(some):
             law, residuals = curve, curve.residuals(cells)[0]
-    limits, band = _limits(evidence, column, residuals)
+    limits, band = _limits(evidence, column, residuals, is_even=not law.widening.any())
     return replace(law, limits=limits[:, None], bands=band[:, None])
 
 
@@ -175,7 +175,11 @@ def _log_likelihood(law: Conditionals, cells: Cells) -> float:
 
 
 def _limits(
-    evidence: Evidence, column: int, residuals: np.ndarray, peers: Conditionals | None = None
+    evidence: Evidence,
+    column: int,
+    residuals: np.ndarray,
+    peers: Conditionals | None = None,
+    is_even: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far the good residuals go, below and above; and the band of a real group beyond that. The
     other rows beyond are marked as wrong. `peers` are the laws of the features, for one of them."""
@@ -194,6 +198,8 @@ def _limits(
             if chance > ALPHA or not rows.any() or (find in (modes, normal) and not is_sharp):
                 continue
             size = np.median(np.abs(residuals[rows]))
+            if not is_even and rows.sum() <= 2 * FEWEST and size < GROSS * CORE:
+                continue  # no model of uneven noise is right in every row
             is_far = is_sharp and size > 2 * LEVERAGE
             if peers and rows.sum() > 2 * FEWEST:  # features go together in many ways
                 strength = Strength.CLEAR if is_far else Strength.WEAK

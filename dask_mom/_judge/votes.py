@@ -19,6 +19,7 @@ from dask_mom._judge.tails import CORE, FEWEST, MOST
 from dask_mom._schema.rows import Rows
 
 _PARTS = 4  # of a block, in the order of its rows
+_BOUND = 8.0  # deviations: no row has a larger say
 _FAR = 5.0  # times the spread between blocks
 _LEAST = 0.3  # deviations of a row's residual: a smaller shift is not worth a file
 
@@ -76,7 +77,7 @@ def ballots(residuals: np.ndarray, blocks: np.ndarray, places: np.ndarray, n: in
     """For each of `n` blocks and each of its parts, the count and the sum of each of the m lines of
     `residuals`: shape (n, parts, 2, m). `places` runs from 0 to 1 within a block."""
     parts = blocks * _PARTS + np.minimum(places * _PARTS, _PARTS - 1).astype(np.intp)
-    there, bounded = ~np.isnan(residuals), np.nan_to_num(residuals).clip(-CORE, CORE)
+    there, bounded = ~np.isnan(residuals), np.nan_to_num(residuals).clip(-_BOUND, _BOUND)
     sums = [[np.bincount(parts, line, n * _PARTS) for line in own] for own in (there, bounded)]
     return np.reshape(sums, (2, len(residuals), n, _PARTS)).transpose(2, 3, 0, 1)
 

@@ -67,7 +67,7 @@ class Code(Cause):
                 continue
             # The data may not say whether a 0 is true. Only one that strikes at random costs rows.
             unlike = _is_unlike_neighbours(evidence, column, rows, 1 if above else -1)
-            if end.keeps_away and unlike and share < 1 / CORE and not is_target:
+            if end.keeps_away and unlike and share < 1 / CORE:
                 yield Proposal(cause, rows, chance, Strength.STRONG)
             elif (end.has_gap and end.apart > 1 / 5) or (unlike and is_target):
                 yield Proposal(cause, rows, chance, strength)
