@@ -61,10 +61,12 @@ def describe_far_values(sample: Sample, judge: Judge) -> list[str]:
         column_names(judge.schema)[judge.schema.n_numeric],
         max(_FEWEST, _END[0] * sample.n_rows),
     )
-    far = [f for f in judge.found if f.column != target and f.n_rows >= least]
+    far = [
+        f for f in judge.found if (f.column != target or f.cause == "sign") and f.n_rows >= least
+    ]
     advice = "If they are right, name the column in trust=."
     notes = [
-        f"The fit found wrong features. {' '.join(f.message for f in far[:_NAMED])} {advice}"
+        f"The fit found wrong cells. {' '.join(f.message for f in far[:_NAMED])} {advice}"
     ] * bool(far)
     if judge.schema.classes is None and any(
         f.column == target and f.cause != "code" for f in judge.found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ def predictable(
     chunk: Chunk, present: np.ndarray, schema: Schema, missing: str
 ) -> tuple[Rows, np.ndarray]:
     """The rows that get a prediction, and their mask. An undefined term counts as missing."""
+    chunk = _with_mended_offset(chunk, schema)
     rows = encode(chunk if present.all() else chunk.take(np.flatnonzero(present)), schema)
     _warn_of_codes(rows)
     if schema.design is None or rows.undefined is None:
@@ -56,16 +57,31 @@ def predictable(
     return rows.take(defined), left
 
 
+def _with_mended_offset(chunk: Chunk, schema: Schema) -> Chunk:
+    stand_ins, offset = schema.stand_ins, chunk.offset
+    if stand_ins is None or offset is None:
+        return chunk
+    for entry in np.flatnonzero(stand_ins.columns > schema.raw.n_numeric):
+        code, value = stand_ins.low[entry], stand_ins.values[entry]
+        if count := np.count_nonzero(offset == code):
+            _warn_of_code(count, schema.raw.layout.offset or "offset", code, value)
+            offset = np.where(offset == code, value, offset)
+    return replace(chunk, offset=offset)
+
+
 def _warn_of_codes(rows: Rows) -> None:
     stand_ins, names = rows.schema.stand_ins, rows.schema.raw.layout.numeric
     if stand_ins is not None and rows.as_read is not None:
         for entry, places in stand_ins.places(rows.as_read):
             column, value = stand_ins.columns[entry], stand_ins.values[entry]
-            warn_user(
-                f"In {len(places):,} row{'s' * (len(places) > 1)}, {names[column]!r} holds what "
-                f"the fit took for a code, such as {rows.as_read[places[0], column]:g}. It counts "
-                f"as {value:.4g}."
-            )
+            _warn_of_code(len(places), names[column], rows.as_read[places[0], column], value)
+
+
+def _warn_of_code(count: int, name: str, code: float, value: float) -> None:
+    warn_user(
+        f"In {count:,} row{'s' * (count > 1)}, {name!r} holds what the fit took for a code, such "
+        f"as {code:g}. It counts as {value:.4g}."
+    )
 
 
 def count_new_levels(chunk: Chunk, schema: Schema) -> Counter[str]:

@@ -179,8 +179,7 @@ class Conditionals:
         gaps = np.zeros(z.shape, dtype=bool)
         gaps[terms.gapped[linear]] = terms.gaps[linear]
         own = np.where(np.isin(self.columns, inputs), np.searchsorted(inputs, self.columns), -1)
-        mean, variance = given_gaps(precision, z, gaps, slopes, own)
-        return mean, variance - np.square(slopes) @ gaps
+        return given_gaps(precision, z, gaps, slopes, own)
 
     def residuals(self, cells: Cells, eta: np.ndarray | None = None) -> np.ndarray:
         """In deviations, with shape (k, n); NaN for a blank cell, a mass and a band."""

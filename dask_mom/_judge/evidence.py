@@ -26,6 +26,7 @@ _ROWS_PER_TERM = 8
 class Strength(Enum):
     """How much it takes to show that the cells of a proposal are right after all."""
 
+    FAINT = -1  # that the target does not contradict them
     WEAK = 0  # that their rows differ from the others in any way
     CLEAR = 1  # that their rows differ much
     STRONG = 2  # that their rows foretell such values, or that they fill a level
@@ -94,6 +95,13 @@ class Evidence:
             if column in self._lines:
                 self._lines[column][rows] = np.nan
                 self._marginals.pop(column, None)
+
+    def forget_wrong_rows(self) -> None:
+        """From now on, no column's summary has their other cells, which may be as wrong."""
+        if (lost := ~self.trusted).any():
+            for line in self._lines.values():
+                line[lost] = np.nan
+            self._marginals.clear()
 
     def refresh(self) -> None:
         for name in ("predictors", "regression", "design", "sizes", "_log_ratios"):
@@ -211,10 +219,10 @@ class Evidence:
             others &= self.values(columns[0]) != 0
         if not len(group) or others.sum() < FEWEST:
             return False
-        is_far = self._far_features(group)
+        is_far = self.far_features(group)
         if is_far.any() and self._contradicts_target(group, others, strength):
             return False
-        if self._fills_levels(columns, group, others):
+        if strength is Strength.FAINT or self._fills_levels(columns, group, others):
             return True
         if strength is Strength.GROSS:
             return False
@@ -271,7 +279,7 @@ class Evidence:
         z = 3 * np.sqrt(len(group)) * (np.cbrt(surprise / len(group)) - 1 + 1 / (9 * len(group)))
         return bool(np.median(beyond) < 0.1 and normal_tail(z) < 20 * ALPHA)
 
-    def _far_features(self, group: np.ndarray) -> np.ndarray:
+    def far_features(self, group: np.ndarray) -> np.ndarray:
         """For each numeric predictor, whether most of these rows are far in it."""
         lines = np.flatnonzero(self.predictors.columns < self.cells.target)
         return np.asarray(np.median(np.abs(self.design[:, group[:ROWS]][lines]), axis=1) > CORE)

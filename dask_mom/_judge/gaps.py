@@ -14,12 +14,13 @@ _MOST_GAPS = 4  # in a row; with more, each counts as an ordinary value
 def given_gaps(
     precision: np.ndarray, z: np.ndarray, gaps: np.ndarray, slopes: np.ndarray, own: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the variance of what the gaps add to each of k predictions, with shape (k, n).
+    """What to add to the mean and to the variance of each of k predictions that took every gap for
+    an ordinary value. Each has shape (k, n).
 
     `z` and the mask `gaps` have shape (m, n), and `z` is 0 in a gap. `slopes` has shape (k, m).
     `own` gives each prediction's own line of `z`, which must not speak for the gaps; or -1.
     """
-    mean, variance = np.zeros((len(slopes), z.shape[1])), np.square(slopes) @ gaps
+    mean, variance = np.zeros((2, len(slopes), z.shape[1]))
     counts, is_line = gaps.sum(axis=0), own >= 0
     for count in range(1, _MOST_GAPS + 1):
         if not len(rows := np.flatnonzero(counts == count)):
@@ -35,5 +36,6 @@ def given_gaps(
         surprise = (pulls[:, own] + np.sum(links * filled, axis=1)) / left
         through = np.sum(weights * said, axis=1) * ~gaps[own][:, rows].T
         mean[:, rows] = (np.sum(weights * filled, axis=1) - through * surprise).T
-        variance[:, rows] = (np.sum(weights * (covariance @ weights), axis=1) + through**2 / left).T
+        spread = np.sum(weights * (covariance @ weights - weights), axis=1)
+        variance[:, rows] = (spread + through**2 / left).T
     return mean, variance

@@ -72,6 +72,7 @@ def learn_judge(
             if given.target in columns
             else evidence.wrong & False
         )
+    evidence.forget_wrong_rows()
     evidence.refresh()
     judge = Judge(schema, *_limits(evidence, reach, as_numbers, has_target), tuple(evidence.causes))
     if not has_target:
@@ -211,9 +212,10 @@ def _stand_ins(evidence: Evidence, given: Cells, lenient: bool) -> StandIns | No
     That is as good as a term of the code's own, so it is right whether or not the code is true.
     """
     causes = [cause for cause in _mendable(evidence) if lenient or isinstance(cause, Code)]
-    if not causes:
+    offsets = [c for c in evidence.causes if isinstance(c, Code) and c.column == given.target + 1]
+    if not causes + offsets:
         return None
-    entries = []
+    entries = [(c.column, c.code, c.code, evidence.marginal(c.column).median) for c in offsets]
     for cause, value in zip(causes, _fitted_values(evidence, given, causes), strict=True):
         low, high = cause.spared or (-np.inf, np.inf)
         if isinstance(cause, Code):

@@ -60,7 +60,13 @@ def score_rows(judge: Judge, cells: Cells) -> Scores:
     examined, threshold, distance = judge.examine(cells), judge.threshold, np.empty(0)
     score = examined.misfit.copy()
     if not len(cells.rows.target):
-        score, squares, joint = _feature_scores(judge, examined.cells)
+        # Rows that have a wrong cell are flagged anyway, and filling their blanks is slow.
+        good = np.bincount(examined.wrong.rows, minlength=len(cells)) == 0
+        blank = {j: own for j, mask in examined.cells.blank.items() if (own := mask & good).any()}
+        score, squares, joint = _feature_scores(
+            judge,
+            replace(cells, blank={**blank, **{j: examined.cells.blank[j] for j in cells.blank}}),
+        )
         distance = np.sqrt(squares)
         if np.isfinite(judge.distance):
             limits = np.full((2, 1), judge.distance)
@@ -261,21 +267,29 @@ def _expected(judge: Judge, cells: Cells, blamed: np.ndarray) -> np.ndarray:
     numeric_target = isinstance(law, Conditionals) and len(cells.rows.target) > 0
     if isinstance(law, Conditionals) and len(own := np.flatnonzero(blamed == p)):
         out[own] = law.response.values(law.expect(cells.take(own).filled()).mean)[0]
-    for column in np.unique(blamed[blamed < p]).tolist():
+    if not len(rows := np.flatnonzero(blamed < p)):
+        return out
+    means, deviations = np.zeros(len(cells)), np.ones(len(cells))
+    if (laws := judge.features) is not None:
+        own = rows[np.isin(blamed[rows], laws.columns)]
+        used, lines = np.unique(np.searchsorted(laws.columns, blamed[own]), return_inverse=True)
+        for span, tile in cells.take(own).tiles(p):
+            found = np.broadcast_arrays(*laws[used].expect(tile))
+            places = lines[span], np.arange(len(tile))
+            means[own[span]], deviations[own[span]] = found[0][places], found[1][places]
+    # The target tells of a wrong cell only if the rest of its row is right.
+    n_blank = sum(cells.blank.values(), np.zeros(len(cells), dtype=np.intp))
+    for column in np.unique(blamed[rows]).tolist():
         own = np.flatnonzero(blamed == column)
-        some, scale = cells.take(own), judge.scale[[column]]
-        mean, deviation = np.zeros((1, len(own))), np.ones((1, len(own)))
-        if judge.features is not None and column in judge.features.columns:
-            mean, deviation = judge.features[
-                np.flatnonzero(judge.features.columns == column)
-            ].expect(some)
-        if numeric_target:
-            ordinary = some.without(column, np.ones(len(own), dtype=bool)).filled()
+        if numeric_target and len(told := own[n_blank[own] <= 2]):
+            some = cells.take(told)
+            ordinary = some.without(column, np.ones(len(told), dtype=bool)).filled()
             ordinary = replace(ordinary, blank={j: m for j, m in some.blank.items() if j != column})
-            misfit, effect = _mended_misfit(judge, ordinary, np.array([column]), mean, deviation)
-            step = np.nan_to_num(misfit * effect / (1 + effect**2))
-            mean = mean + deviation * np.where(np.abs(step) < 2 * CORE, step, 0.0)
-        out[own] = np.clip(scale.values(mean)[0], *judge.box[:, column])
+            law_of_cell = np.array([column]), means[None, told], deviations[None, told]
+            misfit, effect = _mended_misfit(judge, ordinary, *law_of_cell)
+            step = np.nan_to_num(misfit * effect / (1 + effect**2))[0]
+            means[told] += deviations[told] * np.where(np.abs(step) < 2 * CORE, step, 0.0)
+        out[own] = np.clip(judge.scale[[column]].values(means[None, own])[0], *judge.box[:, column])
     return out
 
 

@@ -12,7 +12,8 @@ from dask_mom._schema.chunk import Matrix, is_dense
 
 @dataclass(frozen=True)
 class StandIns:
-    """In each entry's numeric column, a cell from `low` to `high` counts as its `value`."""
+    """In each entry's numeric column, a cell from `low` to `high` counts as its `value`. A
+    column past the features is the offset."""
 
     columns: np.ndarray  # (m,)
     low: np.ndarray
@@ -21,12 +22,13 @@ class StandIns:
 
     def places(self, x: Matrix) -> Iterator[tuple[int, np.ndarray]]:
         """Each entry that has cells in `x`, and their rows."""
-        for entry, column in enumerate(self.columns):
+        for entry in np.flatnonzero(self.columns < x.shape[1]):
+            column = self.columns[entry]
             cells = x[:, column] if is_dense(x) else x[:, [column]].toarray()[:, 0]
             if len(
                 rows := np.flatnonzero((cells >= self.low[entry]) & (cells <= self.high[entry]))
             ):
-                yield entry, rows
+                yield int(entry), rows
 
     def applied(self, x: Matrix) -> Matrix:
         """A copy with the stand-ins in place, or `x` itself if it needs none."""

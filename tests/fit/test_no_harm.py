@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from dask_mom import DataError, DataWarning, FitWarning, MOMClassifier, MOMRegressor
 from tests.helpers import coefficients, linear_data, logistic_data
 
-pytestmark = pytest.mark.filterwarnings("ignore:The fit found wrong features")
+pytestmark = pytest.mark.filterwarnings("ignore:The fit found wrong cells")
 
 
 @pytest.fixture

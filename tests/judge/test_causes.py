@@ -155,3 +155,46 @@ def test_false_alarms_on_clean_columns_keep_to_the_stated_rate(kind, clean_sampl
                 proposals = kind.propose(evidence, column)
                 alarms += any(own.rows.any() and evidence.passes(own) for own in proposals)
     assert alarms <= 4 * ALPHA * 480 + 0.1
+
+
+@pytest.fixture
+def line():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.normal(50, 5, N), "b": rng.normal(10, 2, N)})
+    return table.assign(y=2 * table.a - table.b + rng.normal(size=N))
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [[-9999, -999], [-9999, -1], [999, 9999], [-9, -8, -7], [5123.4, *[999] * 149]],
+    ids=len,
+)
+def test_no_code_hides_behind_another_value(line, codes):
+    line.loc[HIT, "a"] = np.resize(codes, HIT.sum())
+    predicted = MOMRegressor().fit(line, "y").predict(line[1:])
+    assert predicted.between(30, 150).all()
+
+
+def test_a_code_in_the_offset_reaches_no_prediction(line):
+    line["base"] = line.pop("b").mul(-1).mask(HIT, -9999)
+    assert MOMRegressor().fit(line, "y", offset="base").predict(line).between(30, 150).all()
+
+
+@pytest.mark.parametrize(
+    "states", [[9, 19, 29, 99], [12, 24, 36, 360], [10001, 10003, 10012, 94110]]
+)
+def test_one_of_a_few_states_is_no_code_if_its_rows_bear_it_out(line, states):
+    line["state"] = np.random.default_rng(1).choice(states, N, p=[0.3, 0.3, 0.3, 0.1])
+    line["y"] += line.state / np.ptp(states) * 5
+    assert MOMRegressor().fit(line, "y").n_set_aside_ <= 2
+
+
+def test_a_price_that_its_plan_decides_is_no_code(line):
+    line["plan"] = np.random.default_rng(1).choice([*"abcd"], N)
+    line["y"] = line.plan.map({"a": 9, "b": 19, "c": 29, "d": 99})
+    assert MOMRegressor().fit(line, "y").n_set_aside_ == 0
+
+
+def test_a_gross_target_among_six_rows_is_set_aside(line):
+    line.loc[0, "y"] = 1e6
+    assert MOMRegressor().fit(line[:6], "y").n_set_aside_ == 1

@@ -13,9 +13,10 @@ from dask_mom._judge.causes.base import Cause
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.evidence import Evidence, Proposal, Strength
 from dask_mom._judge.marginal import Marginal
-from dask_mom._judge.tails import CORE, FEWEST, MOST, poisson_tail
+from dask_mom._judge.tails import CORE, FEWEST, GROSS, MOST, RISK, poisson_tail
 
 _FEW = 0.05  # of the rows: more zeros than this may well mean "none"
+_FAMILY = 4  # codes at one end of a column
 _NINES = re.compile(r"-?(9|9+[6-9]|9{3,}0|8{3,})(\.9+)?")
 
 
@@ -31,17 +32,20 @@ class Code(Cause):
     def propose(cls, evidence: Evidence, column: int) -> Iterator[Proposal]:
         """One value at an end of the column, which is cut off from the others or is a spike."""
         for above in (False, True):
-            marginal = evidence.marginal(column)
-            if len(marginal.distinct) > 2 and (
-                marginal.counts[-above] > 1
-                or float(marginal.distinct[-above]).is_integer()
-                or _is_nines(marginal.distinct[-above])
-            ):
-                yield from cls._at_end(evidence, column, above)
+            # Another code, or a stray value, may lie beyond it.
+            for stray in range(_FAMILY):
+                for _ in range(_FAMILY):
+                    marginal, found = evidence.marginal(column), len(evidence.causes)
+                    if _may_be_code(marginal, above, stray):
+                        yield from cls._at_end(evidence, column, above, stray)
+                    if len(evidence.causes) == found:
+                        break
 
     @classmethod
-    def _at_end(cls, evidence: Evidence, column: int, above: bool) -> Iterator[Proposal]:
-        end = _End.of(evidence.marginal(column), 1 if above else -1)
+    def _at_end(
+        cls, evidence: Evidence, column: int, above: bool, stray: int
+    ) -> Iterator[Proposal]:
+        end = _End.of(evidence.marginal(column), 1 if above else -1, stray)
         value, share = end.values[-1], end.n_rows / len(evidence.marginal(column))
         known = any(cause.name == cls.name and cause.value == value for cause in evidence.causes)
         negative = value < 0 <= end.neighbour and end.n_rows > 2
@@ -50,10 +54,12 @@ class Code(Cause):
         if share > MOST and not (end.is_measured and (marked or (value == 0 and share < 1 - MOST))):
             return
         is_set_off = end.is_spike or (end.is_measured and end.n_rows > 2 and end.apart > 1 / 2)
-        is_cut_off = end.apart > FEWEST and share < MOST
+        # Among a few states, such as loan terms, any number may be one more.
+        is_cut_off = end.apart > FEWEST and share < (MOST if end.is_measured else 2 * RISK)
         is_lone_zero = value == 0 and end.keeps_away and share < _FEW
         if marked and (end.apart > (2 if end.n_rows > 2 else 4) or (end.has_gap and is_set_off)):
-            strength = Strength.CERTAIN
+            may_be_price = value > 0 and not end.is_measured and end.apart < GROSS
+            strength = Strength.STRONG if may_be_price else Strength.CERTAIN
         elif end.n_rows > 2 and (is_cut_off or is_lone_zero):
             strength = Strength.STRONG
         elif end.is_spike and (marked or value == 0):
@@ -113,10 +119,12 @@ class _End(NamedTuple):
     )
 
     @classmethod
-    def of(cls, marginal: Marginal, sign: int) -> _End:
-        inward, counts = sign * marginal.distinct[::-sign], marginal.counts[::-sign]
+    def of(cls, marginal: Marginal, sign: int, stray: int) -> _End:
+        inward, counts = sign * marginal.distinct[::-sign][stray:], marginal.counts[::-sign][stray:]
         size = 1
-        while size < min(4, len(inward) - 2) and _is_nines(sign * inward[size]):
+        while size < min(_FAMILY, len(inward) - 2) and (
+            _is_nines(sign * inward[size]) or (sign < 0 < inward[size] and counts[size] > 2)
+        ):
             size += 1
         size = int(np.argmax(-np.diff(inward[: size + 1]))) + 1
         last, others, n_others = inward[size - 1], inward[size:], counts[size:]
@@ -140,6 +148,17 @@ class _End(NamedTuple):
     @property
     def is_spike(self) -> bool:
         return self.is_measured and self.n_rows >= max(FEWEST, CORE * self.crowding)
+
+
+def _may_be_code(marginal: Marginal, above: bool, stray: int) -> bool:
+    """A quick look at the value that follows so many `stray` single ones."""
+    if len(marginal.distinct) <= stray + 2:
+        return False
+    step = -1 if above else 1
+    value, counts = float(marginal.distinct[::step][stray]), marginal.counts[::step][: stray + 1]
+    if stray:
+        return bool(counts[:-1].max() == 1 and counts[-1] > 2 and _is_nines(value))
+    return bool(counts[0] > 1 or value.is_integer() or _is_nines(value))
 
 
 def _is_nines(value: float) -> bool:

@@ -60,10 +60,12 @@ class Far(Cause):
                 summary = partial(Marginal, values[evidence.trusted])
             for low, high, chance, strength in find(summary, evidence.expansion):
                 rows = (values < low) | (values > high)
-                if chance > ALPHA or not rows.any() or _is_second_mode(values, rows):
+                if chance > ALPHA or not rows.any() or _is_second_mode(evidence, values, rows):
                     continue
                 if find is _outside_narrow and rows.sum() > max(RISK * len(rows), 2 * FEWEST):
                     strength = Strength.WEAK
+                if len(own.distinct) < FEWEST and rows.sum() > max(2 * RISK * len(rows), 2):
+                    strength = Strength.FAINT  # a few states, which may have any numbers
                 yield Proposal(cls(column, float(low), float(high)), rows, chance, strength)
         if column in evidence.sizes:
             yield from cls._crowds_of_ratios(evidence, column)
@@ -95,8 +97,8 @@ class Far(Cause):
         name = repr(names[self.column])
         if np.isinf([self.low, self.high]).all():
             return f"{name} is far from what the rest of the row suggests."
-        sides = [f"below {self.low:.4g}"] * (self.low > -np.inf)
-        sides += [f"above {self.high:.4g}"] * (self.high < np.inf)
+        sides = [f"below {self.low:.6g}"] * (self.low > -np.inf)
+        sides += [f"above {self.high:.6g}"] * (self.high < np.inf)
         return f"{name} is {' or '.join(sides)}, cut off from the column's other values."
 
     @property
@@ -116,10 +118,12 @@ def good_range(values: np.ndarray) -> np.ndarray:
     return ends(Marginal(values), 1.0)
 
 
-def _is_second_mode(values: np.ndarray, rows: np.ndarray) -> bool:
+def _is_second_mode(evidence: Evidence, values: np.ndarray, rows: np.ndarray) -> bool:
     """Whether these are a large group with a narrow range of its own, and not grossly far."""
-    if rows.mean() < MOST / 2:
+    if rows.mean() < MOST / FEWEST:
         return False
+    if rows.mean() < MOST / 2 and evidence.far_features(np.flatnonzero(rows)).sum() > 1:
+        return False  # rows from elsewhere
     rest = Marginal(values[~rows])
     near, far = np.quantile(values[rows] - rest.median, [0.1, 0.9])
     return bool(near * far > 0 and abs(far - near) < abs(far + near) / 4 < GROSS * rest.typical)
@@ -144,7 +148,7 @@ def breaks(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds
     """On each side, the values past a break. `summary` gives the values that are still there."""
     for side in (1, -1):
         marginal = summary()
-        if len(marginal.distinct) > 2 and len(marginal) >= FEWEST:
+        if len(marginal.distinct) > 2 and len(marginal) > CORE:
             top, counts = marginal.side(side)
             if cut := find_break(top, counts, len(marginal), marginal.typical):
                 if len(marginal.distinct) < FEWEST and cut.ratio < FEWEST:

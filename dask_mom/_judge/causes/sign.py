@@ -35,7 +35,10 @@ class Sign(Cause):
         return cells.column(self.column) < 0
 
     def describe(self, names: list[str]) -> str:
-        return f"{names[self.column]!r} has a wrong sign: its negative values mirror the others."
+        return (
+            f"{names[self.column]!r} is negative, and mirrors the other values. That is a wrong "
+            "sign, unless they are refunds."
+        )
 
     def undo(self, cells: Cells, column: int) -> np.ndarray:
         return -cells.column(column)

@@ -53,7 +53,7 @@ def _schema_holds(schema: Schema) -> bool:
         return False
     if (
         schema.stand_ins
-        and not np.isin(schema.stand_ins.columns, range(schema.raw.n_numeric)).all()
+        and not np.isin(schema.stand_ins.columns, range(schema.raw.n_numeric + 2)).all()
     ):
         return False
     return len(schema.names) == schema.width - 1 and bool((schema.spread > 0).all())
