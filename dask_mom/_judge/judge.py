@@ -259,6 +259,8 @@ class Judge:
         mean, deviation = law.expect(some)
         misses = np.abs(law.response.scores(some.rows.target[None]) - mean)
         telling = effects > np.maximum(_TELLING * deviation, 2 * misses)[0]
+        # Two errors may cancel in the line, and then leave an ordinary target.
+        telling &= 4 * np.abs(some.rows.target - self.centre[p]) > effects
         return np.asarray(telling & (misfit[beyond.rows] <= self.threshold))
 
     @cached_property

@@ -198,3 +198,8 @@ def test_a_price_that_its_plan_decides_is_no_code(line):
 def test_a_gross_target_among_six_rows_is_set_aside(line):
     line.loc[0, "y"] = 1e6
     assert MOMRegressor().fit(line[:6], "y").n_set_aside_ == 1
+
+
+def test_two_far_values_that_cancel_do_not_bear_each_other_out(line):
+    model = MOMRegressor().fit(line, "y")
+    assert model.screen(line[:1].eval("a = a + 100").eval("b = b + 200")).is_outlier.all()
