@@ -63,7 +63,7 @@ def _with_mended_offset(chunk: Chunk, schema: Schema) -> Chunk:
         return chunk
     for entry in np.flatnonzero(stand_ins.columns > schema.raw.n_numeric):
         code, value = stand_ins.low[entry], stand_ins.values[entry]
-        if count := np.count_nonzero(offset == code):
+        if count := int(np.count_nonzero(offset == code)):
             _warn_of_code(count, schema.raw.layout.offset or "offset", code, value)
             offset = np.where(offset == code, value, offset)
     return replace(chunk, offset=offset)

@@ -215,7 +215,9 @@ def _stand_ins(evidence: Evidence, given: Cells, lenient: bool) -> StandIns | No
     offsets = [c for c in evidence.causes if isinstance(c, Code) and c.column == given.target + 1]
     if not causes + offsets:
         return None
-    entries = [(c.column, c.code, c.code, evidence.marginal(c.column).median) for c in offsets]
+    entries: list[tuple[float, ...]] = [
+        (c.column, c.code, c.code, evidence.marginal(c.column).median) for c in offsets
+    ]
     for cause, value in zip(causes, _fitted_values(evidence, given, causes), strict=True):
         low, high = cause.spared or (-np.inf, np.inf)
         if isinstance(cause, Code):
