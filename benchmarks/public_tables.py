@@ -70,11 +70,10 @@ def packaged(half: str | None = None) -> Iterator[Public]:
         name = f"{package}/{item}"
         draw, copy = crc32(name.encode()), (item.lower(), size)
         is_copy, _ = copy in seen, seen.add(copy)
-        if (
-            is_copy
-            or half not in (None, HALVES[draw % 2])
-            or (table := data(package, item)) is None
-        ):
+        if is_copy or half not in (None, HALVES[draw % 2]):
+            continue
+        # The index adds the name of a table's file in brackets, where that differs.
+        if (table := data(package, item.split()[0])) is None:
             continue
         table = _usable(table.drop(columns="rownames", errors="ignore"))
         numbers = table.select_dtypes("number")

@@ -97,11 +97,14 @@ class Evidence:
                 self._marginals.pop(column, None)
 
     def forget_wrong_rows(self) -> None:
-        """From now on, no column's summary has their other cells, which may be as wrong."""
-        if (lost := ~self.trusted).any():
-            for line in self._lines.values():
-                line[lost] = np.nan
-            self._marginals.clear()
+        """From now on, no column's summary has their far cells, which may be as wrong."""
+        lost = np.flatnonzero(~self.trusted)
+        for column, line in self._lines.items():
+            marginal = self.marginal(column)
+            far = lost[np.abs(line[lost] - marginal.median) > FEWEST * marginal.typical]
+            if 0 < len(far) < len(marginal):
+                line[far] = np.nan
+                del self._marginals[column]
 
     def refresh(self) -> None:
         for name in ("predictors", "regression", "design", "sizes", "_log_ratios"):
