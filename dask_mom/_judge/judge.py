@@ -24,6 +24,7 @@ from dask_mom._schema.stand_ins import StandIns
 #: The score above which a row is an outlier, where no target sets it.
 THRESHOLD = 4.0
 BEYOND_LIMITS = -1  # in place of a cause's number
+_FEW_ROWS = 8192  # for which a sweep saves nothing
 _TELLING = 10.0  # deviations by which a cell must move the line for the target to bear it out
 
 
@@ -126,7 +127,16 @@ class Judge:
 
     def kept(self, rows: Rows) -> np.ndarray:
         """A mask of the rows that a fit uses."""
-        return self.keeps(self.examine(Cells.of(rows, self.schema)))
+        cells, law = Cells.of(rows, self.schema), self.target
+        is_line = self.is_plain and law is not None and len(rows.target) > 0
+        if not is_line or self.uses_stand_ins or len(rows) > _FEW_ROWS:
+            return self.keeps(self.examine(cells))
+        # These are mostly what a sweep has left. A target that misses needs no cause to be out.
+        with np.errstate(all="ignore"):
+            kept = self._misfit(cells) <= self.threshold
+        if kept.any():
+            kept[kept] = self.keeps(self.examine(cells.take(kept)))
+        return kept
 
     def keeps(self, examined: Examined) -> np.ndarray:
         wrong, _, misfit, outvoted = examined
@@ -139,7 +149,13 @@ class Judge:
         """Under a plain judge, one compiled sweep clears most rows."""
         law, rows, p = self.target, cells.rows, cells.target
         swept = self.is_plain and law is not None and is_dense(rows.numeric) and len(rows.target)
-        if not swept or law is None or law.line is None or law.line.ndim > 1 or len(cells) < 1024:
+        if (
+            not swept
+            or law is None
+            or law.line is None
+            or law.line.ndim > 1
+            or len(cells) < _FEW_ROWS
+        ):
             return self._examine(cells)
         eta, reach = cells.sweep(law.line, np.abs(self.sure_box[:, :p] - self.schema.centre))
         low, high = self.sure(rows)

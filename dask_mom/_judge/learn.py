@@ -134,7 +134,7 @@ def cell_schema(schema: Schema) -> Schema:
 def find_causes(evidence: Evidence, columns: list[int]) -> None:
     """Let every cause make its proposals for these columns, and accept those that pass."""
     for _ in range(_ROUNDS):
-        before = len(evidence.causes)
+        before = evidence.wrong.sum()
         for kind in CAUSES:
             own = [j for j in columns if kind.coded == (j > evidence.cells.target + 1)]
             known = len(evidence.causes)
@@ -145,7 +145,7 @@ def find_causes(evidence: Evidence, columns: list[int]) -> None:
             if len(evidence.causes) > known:
                 evidence.refresh()
         columns = [j for j in columns if j <= evidence.cells.target + 1]
-        if len(evidence.causes) == before:
+        if evidence.wrong.sum() == before:
             break
 
 
