@@ -61,6 +61,7 @@ class Evidence:
         self.novelty = novelty or {}
         self.cells, self.columns, self.n_rows, self.ignored = cells, columns, n_rows, ignored
         self.causes: list[Cause] = []
+        self.scaled: dict[int, np.ndarray] = {}  # by column, the values that have a factor
         self.wrong = np.zeros(len(cells), dtype=bool)  # the rows that have a wrong cell
         self._lines: dict[int, np.ndarray] = {}
         for span in np.array_split(columns, -(-len(columns) // _MAX_TERMS) or 1):
@@ -93,6 +94,8 @@ class Evidence:
         for column in cause.columns:
             self.cells = self.cells.without(column, rows)
             if column in self._lines:
+                if cause.name == "factor":
+                    self.scaled[column] = self._lines[column][rows]
                 self._lines[column][rows] = np.nan
                 self._marginals.pop(column, None)
 

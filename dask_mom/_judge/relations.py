@@ -25,6 +25,7 @@ from dask_mom._judge.tails import (
     ends,
     normal_core,
     normal_limit,
+    thins_out,
 )
 from dask_mom._judge.wide import is_wide
 
@@ -189,7 +190,11 @@ def _limits(
         return cuts, band
     # A feature's relations have no fit to protect, so they give good rows more room.
     nearest = normal_limit(evidence.n_rows) if peers else _NEAREST
-    is_sharp = len(marginal) > (FEWEST**3 if peers else 0) and normal_core(marginal.ordered, 0)
+    core = normal_core(marginal.ordered, 0)
+    is_sharp = core is not None
+    if core and peers:
+        is_sharp = len(marginal) > FEWEST**3 and not thins_out(marginal.ordered, core)
+    is_plain = is_even and len(marginal) > ROWS  # so many rows would show any other law
     # A fit loses nothing with the ends of an even tail, so its core is taken more at its word.
     normal = partial(outside_normal, degrees=CORE if peers else FEWEST)
     for find in (modes, normal, breaks, crowds) if peers else (normal, breaks, crowds, modes):
@@ -205,7 +210,9 @@ def _limits(
                 strength = Strength.CLEAR if is_far else Strength.WEAK
                 if is_sharp and _is_clump(peers, evidence.cells.take(rows)):
                     strength = Strength.GROSS
-            elif is_far or size > CLIP * GROSS or (find is normal and size > LEVERAGE):
+            elif (
+                is_far or size > CLIP * GROSS or (find is normal and (size > LEVERAGE or is_plain))
+            ):
                 strength = Strength.GROSS
             if not evidence.is_real_group((column,), rows, strength):
                 cuts = np.minimum(cuts, np.maximum([-low, high], nearest))

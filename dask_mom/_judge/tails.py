@@ -163,15 +163,21 @@ def normal_core(ordered: np.ndarray, n_table: float) -> NormalCore | None:
     reach = -NormalDist().inv_cdf(min(CORE / total, 0.25)) * deviation
     if ordered[0] > centre - reach or ordered[-1] < centre + reach:
         return None  # a skewed law, with its core against a bound
-    sides = (np.searchsorted(ordered, centre + side * deviation * _SHOULDER) for side in (1, -1))
-    near, far = np.abs(np.diff(list(sides))).sum(axis=0)
-    if near > 2 * FEWEST and 2 * far < near:
-        return None  # the values outside thin out, as a tail does
     height = total * (_EDGES[1] - _EDGES[0]) / math.sqrt(2 * math.pi)
     # A kept error harms a fit more than the loss of a good value, so cut at odds of 1 to 2.
     even = np.sqrt(2 * np.log(np.maximum(height / np.maximum(2 * flat[[0, -1]], 1e-9), 20.0)))
     even[flat[[0, -1]] * 3 < FEWEST] = np.inf  # too few to place a cut by
     return NormalCore(centre, deviation, np.minimum(even, normal_limit(n_table)))
+
+
+def thins_out(ordered: np.ndarray, core: NormalCore) -> bool:
+    """Whether the values outside the core grow rarer as they go, as those of a tail do."""
+    sides = (
+        np.searchsorted(ordered, core.centre + side * core.deviation * _SHOULDER)
+        for side in (1, -1)
+    )
+    near, far = np.abs(np.diff(list(sides))).sum(axis=0)
+    return bool(near > 2 * FEWEST and 2 * far < near)
 
 
 def _flat(counts: np.ndarray) -> np.ndarray:

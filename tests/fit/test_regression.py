@@ -45,6 +45,15 @@ def test_two_bad_rows_in_five_are_survived_and_warned_of(kind):
         assert ratio(problems.regression(kind, 0.4, n=50_000)) < 1.15
 
 
+@pytest.mark.parametrize("kind", ["units", "rival"])
+def test_three_rows_in_ten_that_overlap_the_good_ones(kind):
+    warnings.simplefilter("ignore", FitWarning)
+    assert (
+        np.median([ratio(problems.regression(kind, 0.3, n=50_000, seed=seed)) for seed in range(3)])
+        < 3
+    )
+
+
 @pytest.mark.xfail(reason="errors in most rows pass for the noise, so nothing is set aside")
 def test_a_fit_that_lost_to_the_bad_rows_warns():
     case = problems.regression("response", 0.6, n=20_000, d=5)
@@ -120,7 +129,6 @@ def test_a_rating_is_fitted_as_least_squares_would(n):
 
 @pytest.mark.parametrize("zeros", [0.7, 0.93])
 def test_claims_that_are_mostly_zero_keep_their_mean(zeros):
-    warnings.filterwarnings("ignore", ".*count as a long tail")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80_000, 3))
     y = (rng.random(len(X)) > zeros) * rng.lognormal(7 + 0.3 * X[:, 0])

@@ -52,12 +52,16 @@ class Far(Cause):
         if not len(own) or np.abs(own.distinct[[0, -1]] - own.median).max() <= 2 * own.typical:
             return
         has_tail = np.abs(own.distinct[[0, -1]] - own.median).max() > _NARROW * own.typical
-        for find in (outside_normal, breaks, crowds, _outside_narrow)[0 if has_tail else 1 :]:
+        for find in (outside_normal, breaks, crowds, _outside_narrow)[
+            0 if has_tail or column in evidence.scaled else 1 :
+        ]:
             summary = partial(evidence.marginal, column)
             if find is outside_normal and column == evidence.cells.target:
                 continue  # normal features may hide a long tail of the noise
             if find is outside_normal and evidence.wrong.any():  # those rows are lost anyway
-                summary = partial(Marginal, values[evidence.trusted])
+                # But the values that have a factor show how many more hide in the core.
+                scaled = evidence.scaled.get(column, ())
+                summary = partial(Marginal, np.append(values[evidence.trusted], scaled))
             for low, high, chance, strength in find(summary, evidence.expansion):
                 rows = (values < low) | (values > high)
                 if chance > ALPHA or not rows.any() or _is_second_mode(evidence, values, rows):
