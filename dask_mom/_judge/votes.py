@@ -94,15 +94,25 @@ def suspects(of_target: np.ndarray, of_features: np.ndarray) -> np.ndarray:
 
 
 def confirmed(suspected: np.ndarray, cast: np.ndarray) -> np.ndarray:
-    """The suspects whose targets are far under a judge that has learnt without them."""
+    """The suspects whose targets are far under a judge that has learnt without them, and any
+    other blocks with the same shift."""
     counts, sums = np.moveaxis(cast.sum(axis=1), 1, 0)
     means, voters = sums / np.maximum(counts, 1), ~suspected & (counts[:, 0] >= FEWEST)
     if not voters.any():
         return suspected & False
-    offsets = np.abs(means - np.median(means[voters], axis=0))
-    spread = np.median(offsets[voters], axis=0) / NORMAL_MAD
-    far = offsets > np.maximum(CORE * np.maximum(spread, 1 / np.sqrt(counts + 1e-9)), _LEAST / 2)
-    return suspected & far.any(axis=1)
+    offsets = means - np.median(means[voters], axis=0)
+    spread = np.median(np.abs(offsets[voters]), axis=0) / NORMAL_MAD
+    sizes = np.abs(offsets) / np.maximum(spread, 1 / np.sqrt(counts + 1e-9))
+    far = (sizes > CORE) & (np.abs(offsets) > _LEAST / 2) & suspected[:, None]
+    if not far.any():
+        return suspected & False
+    # A fault that one file has shown takes less to show in another.
+    line = far.sum(axis=0).argmax()
+    alike = offsets[:, line] / np.median(offsets[far[:, line], line]) > 1 / 2
+    lost = far.any(axis=1) | (alike & (sizes[:, line] > np.where(suspected, CORE / 2, _FAR - 1)))
+    return np.asarray(
+        lost if counts[lost, 0].sum() < MOST * counts[:, 0].sum() else far.any(axis=1)
+    )
 
 
 def _losses(cast: np.ndarray) -> np.ndarray:
