@@ -225,7 +225,7 @@ class Evidence:
             others &= self.values(columns[0]) != 0
         if not len(group) or others.sum() < FEWEST:
             return False
-        is_far = self.far_features(group)
+        is_far = self._far_features(group)
         if is_far.any() and self._contradicts_target(group, others, strength):
             return False
         if strength is Strength.FAINT or self._fills_levels(columns, group, others):
@@ -285,7 +285,15 @@ class Evidence:
         z = 3 * np.sqrt(len(group)) * (np.cbrt(surprise / len(group)) - 1 + 1 / (9 * len(group)))
         return bool(np.median(beyond) < 0.1 and normal_tail(z) < 20 * ALPHA)
 
-    def far_features(self, group: np.ndarray) -> np.ndarray:
+    def n_columns_apart(self, rows: np.ndarray) -> int:
+        """In how many numeric columns these rows lie outside the core of the other rows."""
+        n_apart = 0
+        for column in self.predictors.columns.tolist():
+            own, rest = (Marginal(self.values(column)[each][:ROWS]) for each in (rows, ~rows))
+            n_apart += abs(own.median - rest.median) > CLIP * rest.typical
+        return n_apart
+
+    def _far_features(self, group: np.ndarray) -> np.ndarray:
         """For each numeric predictor, whether most of these rows are far in it."""
         lines = np.flatnonzero(self.predictors.columns < self.cells.target)
         return np.asarray(np.median(np.abs(self.design[:, group[:ROWS]][lines]), axis=1) > CORE)

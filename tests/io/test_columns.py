@@ -80,7 +80,8 @@ def test_a_missing_value_in_the_last_chunk_alone(frame, hole):
     model = MOMRegressor(missing="drop").fit(lazy, "y")
     assert (model.n_rows_, model.n_dropped_) == (N - 2, 2)
     assert model.predict(lazy).compute().isna().tolist() == [False] * (N - 2) + [True] * 2
-    assert model.screen(lazy).compute().reason.tolist()[N - 2 :] == ["missing"] * 2
+    reason = "missing" if np.isnan(hole) else "feature"  # an infinity is a wrong cell
+    assert model.screen(lazy).compute().reason.tolist()[N - 2 :] == [reason] * 2
 
 
 def test_columns_are_matched_by_name_at_predict(frame):

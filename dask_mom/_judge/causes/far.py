@@ -126,7 +126,7 @@ def _is_second_mode(evidence: Evidence, values: np.ndarray, rows: np.ndarray) ->
     """Whether these are a large group with a narrow range of its own, and not grossly far."""
     if rows.mean() < MOST / FEWEST:
         return False
-    if rows.mean() < MOST / 2 and evidence.far_features(np.flatnonzero(rows)).sum() > 1:
+    if rows.mean() < MOST / 2 and evidence.n_columns_apart(rows) > 1:
         return False  # rows from elsewhere
     rest = Marginal(values[~rows])
     near, far = np.quantile(values[rows] - rest.median, [0.1, 0.9])
