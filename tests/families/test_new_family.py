@@ -15,6 +15,7 @@ from tests.helpers import coefficients, linear_data
 @pytest.mark.filterwarnings("ignore::dask_mom.DataWarning")
 def test_one_class_is_enough(monkeypatch):
     page, names = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text("utf-8"), {}
+    page = page[page.index("## Adding a family") :]
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     monkeypatch.setitem(REGRESSION, "logcosh", names["LogCosh"])
     X, y, _ = linear_data(4000, bad=0.02)

@@ -74,7 +74,9 @@ def test_zarr_groups_keep_their_zeros(tmp_path, version, sharded, by_column):
         rest = values.shape[1:]
         shards = (200, *rest) if sharded else None
         group.create_array(name, data=values.to_numpy(), chunks=(50, *rest), shards=shards)
-    assert_fits_as(frame, tmp_path / "t.zarr", absent_chunks="fill")
+    table = read_table(tmp_path / "t.zarr", absent_chunks="fill")
+    np.testing.assert_array_equal(table.to_dask().compute()[frame.columns], frame)
+    assert MOMRegressor().fit(table, "y").rejected_chunks_ == [0]  # read, and then outvoted
     with pytest.raises(DataError, match=r"no column 'price'\. Its columns are 'x0', 'x1', 'y'"):
         MOMRegressor().fit(read_table(tmp_path / "t.zarr"), "price")
 
