@@ -12,6 +12,7 @@ from dask_mom._schema.scaling import blurred
 
 _SHARES = np.linspace(0.04, 0.96, 24)
 _NORMAL = np.array([NormalDist().inv_cdf(share) for share in _SHARES])
+_STATES = 16
 RESOLUTION = 1e-6  # the least spread, beside a column's size: float32 keeps no more
 
 
@@ -94,6 +95,11 @@ class Marginal:
     @cached_property
     def median(self) -> float:
         return float(self.quantile(0.5)) if len(self) else np.nan
+
+    @property
+    def is_states(self) -> bool:
+        """Whether it has so few values that they may be a list of classes, with any numbers."""
+        return len(self.distinct) <= _STATES
 
     @cached_property
     def landmarks(self) -> list[float]:

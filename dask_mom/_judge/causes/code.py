@@ -49,8 +49,10 @@ class Code(Cause):
         value, share = end.values[-1], end.n_rows / len(evidence.marginal(column))
         known = any(cause.name == cls.name and cause.value == value for cause in evidence.causes)
         negative = value < 0 <= end.neighbour and end.n_rows > 2
-        marked = negative or (known and value != 0) or _is_nines(value)
+        marked = negative or (known and abs(value) > 1) or _is_nines(value)
         chance, is_target = 0.0, column == evidence.cells.target
+        if value == 1 and 0 <= end.neighbour < 1:
+            return  # the whole, in a column of shares
         if share > MOST and not (end.is_measured and (marked or (value == 0 and share < 1 - MOST))):
             return
         is_set_off = end.is_spike or (end.is_measured and end.n_rows > 2 and end.apart > 1 / 2)

@@ -12,6 +12,7 @@ from dask_mom._judge.causes.base import Cause
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.conditional import Ratio
 from dask_mom._judge.evidence import Evidence, Proposal, Strength
+from dask_mom._judge.marginal import Marginal
 from dask_mom._judge.tails import CORE, FEWEST, find_crowd, find_valleys
 
 #: Miles, pounds, inches, feet, dozens, hours, minutes, and powers of ten.
@@ -62,6 +63,8 @@ class Factor(Cause):
             if cured and _is_copy(values, rows) and len(near := np.flatnonzero(misses < slack)):
                 # Among factors that the data cannot tell apart, a power of ten is the likeliest.
                 best = near[np.argmin(misses[near] - 0.18 * (near % len(_UNITS) >= 8))]
+                if _misses_states(values, rows, FACTORS[best]):
+                    continue
                 cause = cls(column, float(FACTORS[best]), Ratio.of(sizes, cut, values, ratios))
                 # Rows may foretell a high value, but none that is so many times the column's.
                 rest = np.log(np.abs(values[~rows & (np.abs(values) > 0)]))
@@ -90,11 +93,19 @@ class Factor(Cause):
 
 
 def _is_copy(values: np.ndarray, rows: np.ndarray) -> bool:
-    """Whether these values have the others' signs and vary as they do, like a multiple."""
+    """Whether these values have the others' signs, and vary and repeat as they do, like a multiple."""
     own, rest = (values[each & (np.abs(values) > 0)] for each in (rows, ~rows))
     spreads = [np.subtract(*np.quantile(np.log(np.abs(each)), [0.9, 0.1])) for each in (own, rest)]
     same_signs = abs(np.mean(own > 0) - np.mean(rest > 0)) < 0.1 + 1 / np.sqrt(len(own))
-    return bool(same_signs and CORE * spreads[0] >= spreads[1])
+    as_varied = 2 * len(np.unique(own[: len(rest)])) > len(np.unique(rest[: len(own)]))
+    return bool(same_signs and as_varied and CORE * spreads[0] >= spreads[1])
+
+
+def _misses_states(values: np.ndarray, rows: np.ndarray, factor: float) -> bool:
+    """Whether the column is a list of states, such as size classes, and undoing makes new ones."""
+    if not (rest := Marginal(values[~rows])).is_states:
+        return False
+    return bool(np.isclose(values[rows, None] / factor, rest.distinct, 0.1).any(1).mean() < 0.9)
 
 
 def _mode(values: np.ndarray, width: float) -> float:

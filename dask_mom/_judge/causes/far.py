@@ -52,12 +52,13 @@ class Far(Cause):
         if not len(own) or np.abs(own.distinct[[0, -1]] - own.median).max() <= 2 * own.typical:
             return
         has_tail = np.abs(own.distinct[[0, -1]] - own.median).max() > _NARROW * own.typical
-        for find in (outside_normal, breaks, crowds, _outside_narrow)[
-            0 if has_tail or column in evidence.scaled else 1 :
-        ]:
+        finders = [breaks, crowds, _outside_narrow]
+        if column == evidence.cells.target:  # normal features may hide a long tail of its noise
+            finders.append(_clumps)
+        elif has_tail or column in evidence.scaled:
+            finders.insert(0, outside_normal)
+        for find in finders:
             summary = partial(evidence.marginal, column)
-            if find is outside_normal and column == evidence.cells.target:
-                continue  # normal features may hide a long tail of the noise
             if find is outside_normal and evidence.wrong.any():  # those rows are lost anyway
                 # But the values that have a factor show how many more hide in the core.
                 scaled = evidence.scaled.get(column, ())
@@ -71,7 +72,7 @@ class Far(Cause):
                 if len(own.distinct) < FEWEST and rows.sum() > max(2 * RISK * len(rows), 2):
                     strength = Strength.FAINT  # a few states, which may have any numbers
                 yield Proposal(cls(column, float(low), float(high)), rows, chance, strength)
-        if column in evidence.sizes:
+        if column in evidence.sizes and not own.is_states:
             yield from cls._crowds_of_ratios(evidence, column)
 
     @classmethod
@@ -144,6 +145,16 @@ def modes(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds]
                 yield _one_side(side, side * float(np.expm1(cut.at)), cut.chance, Strength.WEAK)
 
 
+def _clumps(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds]:
+    """Far modes of a target. Those are real, unless their rows predict the other end."""
+    marginal = summary()
+    if not marginal.is_states:
+        centre, unit = marginal.median, marginal.typical
+        scores = Marginal((marginal.ordered - centre) / unit)
+        for low, high, chance, _ in modes(lambda: scores, expansion):
+            yield centre + unit * low, centre + unit * high, chance, Strength.FAINT
+
+
 def _one_side(side: int, end: float, chance: float, strength: Strength) -> Bounds:
     return (-np.inf, end, chance, strength) if side > 0 else (end, np.inf, chance, strength)
 
@@ -166,7 +177,7 @@ def crowds(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds
     for side in (1, -1):
         marginal = summary()
         if (
-            len(marginal)
+            not marginal.is_states
             and side * (marginal.ordered[-(side > 0)] - marginal.median)
             > GROSS * marginal.typical
             > 0
