@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,9 +103,13 @@ def judge_table(
 
 
 def fit_table(
-    judged: Judged, settings: Settings, sifted: Sifted | None = None
+    judged: Judged,
+    settings: Settings,
+    sifted: Sifted | None = None,
+    drawn: tuple[Data, Any] | None = None,
 ) -> tuple[Fit, Reference, float]:
-    """The fit, the reference that knows its bad rows, and the `alpha` that it used."""
+    """The fit, the reference that knows its bad rows, and the `alpha` that it used. `sifted` and
+    `drawn` are what a scan's sieve has left."""
     (data, sample, reference, outvoted, files), alpha = judged, settings.alpha
     if alpha is None:
         emit("alpha")
@@ -119,6 +123,7 @@ def fit_table(
     else:
         # The rounds draw their blocks from all chunks, and outvote the bad ones by themselves.
         whole = replace(problem, data=data.whole()) if isinstance(data, Mended) else problem
+        whole = replace(whole, drawn=drawn and (Mended(drawn[0], data.schema), drawn[1]))
         fit = (
             _refined(whole, problem, settings)
             if settings.refine

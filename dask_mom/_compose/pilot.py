@@ -1,4 +1,5 @@
-"""A rough fit to a few parts of a large table, which lets the scan do the fit's work too."""
+"""What lets the scan of a large table do the fit's work too: a rough fit to a few of its parts, or
+the blocks that MOM rounds are going to need."""
 
 from __future__ import annotations
 
@@ -17,6 +18,8 @@ from dask_mom._fit.refit import TOLERANCE, refit
 from dask_mom._fit.sieve import Pilot, Sieve, chance_error
 from dask_mom._fit.weighting import Weighting
 from dask_mom._io.source import Source
+from dask_mom._io.storage import OVERSIZE, chunk_rows
+from dask_mom._mom.excerpt import BlockSieve
 from dask_mom._optimize.objective import Terms
 from dask_mom._optimize.quadratic import pseudo_inverse
 from dask_mom._schema.chunk import is_dense
@@ -53,15 +56,29 @@ def fit_pilot(
         return None, share
 
 
+def plan_blocks(source: Source, settings: Settings) -> BlockSieve | None:
+    """For unrefined rounds on a table whose every part is one chunk, and which keeps its rows."""
+    rounds, sizes, n_features = settings.rounds, np.array(source.sizes), len(source.layout.features)
+    if rounds is None or settings.refine or settings.alpha is None or not _is_large(source):
+        return None
+    if source.layout.weights is not None or not sizes.all():
+        return None
+    if sizes.max() > OVERSIZE * chunk_rows(source.layout.row_size):
+        return None
+    return BlockSieve.of(sizes, n_features, rounds, settings.seed)
+
+
+def _is_large(source: Source) -> bool:
+    """Only stored tables have parts that are cheap to read on their own, and counted rows."""
+    is_stored = source.kind in ("table", "zarr") and source.sizes is not None
+    return is_stored and (source.n_rows or 0) * source.layout.row_size >= MIN_VALUES
+
+
 def _spread_parts(source: Source) -> Source | None:
     """From the first part to the last. A pilot that grows with the root of the table leaves the
-    same error at any size.
-
-    Only stored tables have parts that are cheap to read on their own, and rows that are counted.
-    """
-    n_parts, n_rows, layout = len(source.parts), source.n_rows or 0, source.layout
-    large = n_rows * layout.row_size >= MIN_VALUES and len(layout.numeric) <= _MAX_NUMERIC
-    if source.kind not in ("table", "zarr") or source.sizes is None or not large:
+    same error at any size."""
+    n_parts, n_rows = len(source.parts), source.n_rows or 0
+    if source.sizes is None or not _is_large(source) or len(source.layout.numeric) > _MAX_NUMERIC:
         return None
     count = max(_MIN_PARTS, int(np.sqrt(n_parts) / 2), -(-MAX_ROWS * n_parts // n_rows))
     chosen = np.unique(np.linspace(0, n_parts - 1, count).round().astype(int))

@@ -98,7 +98,7 @@ class ScannedTable:
 
     @property
     def rest(self) -> Data:
-        """The rows that the sieve did not sum."""
+        """The rows that the sieve has kept."""
         return self._kept[0]
 
     def reduce(

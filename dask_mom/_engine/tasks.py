@@ -23,8 +23,8 @@ T = TypeVar("T")
 #: From a chunk, its (part, piece) and the values that its task has gathered so far, to the rows to
 #: keep and a value. The final result must not depend on those earlier values.
 Visit = Callable[[Chunk, tuple[int, int], list[Any]], tuple[Chunk | None, Any]]
-#: From a chunk as it is read, to the rows that its visit kept.
-Selection = Callable[[Chunk], Chunk]
+#: From a chunk as it is read, and its part, to the rows that its visit kept.
+Selection = Callable[[Chunk, int], Chunk]
 _FIRST_WAIT = 0.25  # seconds before a failed read is tried again; it grows fourfold
 
 
@@ -106,7 +106,7 @@ class FirstRead:
                 continue
             if resident + rows.nbytes <= self.quota:
                 resident += rows.nbytes
-                kept.append(rows)
+                kept.append(replace(rows))  # without its census
             elif cached := self.cache.store(rows):
                 kept.append(cached)
             else:
@@ -200,7 +200,7 @@ def _read_rows(held: Held, schema: Schema) -> Iterator[Rows]:
     places = iter(held.places)
     for chunk in held.reader():
         if held.filtered and held.select:
-            chunk = held.select(chunk)
+            chunk = held.select(chunk, held.part)
         if len(chunk):
             yield _encode(chunk, schema, next(places, Place(0, 0, 0)))
     _check_unchanged(len(list(places)), 0)

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dask_mom._compose.fit import Judged, Settings, fit_table, judge_table
-from dask_mom._compose.pilot import fit_pilot
+from dask_mom._compose.pilot import fit_pilot, plan_blocks
 from dask_mom._design.formula import Formula, read_formula
 from dask_mom._design.learn import DesignLearner, describe_undefined
 from dask_mom._engine.once import reduce_source
@@ -84,9 +84,12 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         scan = partial(self._scan, seed=settings.seed)
         # A design's knots and fillings come from the whole table, so no pilot can build its terms.
         pilot, n_passes = (None, 0.0) if self._designer() else fit_pilot(source, settings, scan)
-        with scan(source, sieve=pilot and pilot.sieve) as table:
+        is_whole = self.missing == "raise" and not self._designer()
+        blocks = plan_blocks(source, settings) if is_whole else None
+        with scan(source, sieve=pilot.sieve if pilot else blocks) as table:
             table.n_reads += n_passes
-            return self._fit_table(table, settings, pilot)
+            as_planned = blocks is not None and table.counts.tolist() == list(source.sizes or ())
+            return self._fit_table(table, settings, pilot, as_planned)
 
     def _settings(self) -> Settings:
         self._formula()
@@ -139,11 +142,17 @@ class LinearModel(ScreeningMixin, SummaryMixin, SelectionMixin, MOMEstimator):
         return judge_table(table, table.sample, settings, vote, may_read)
 
     def _fit_table(
-        self, table: ScannedTable, settings: Settings, pilot: Pilot | None = None
+        self,
+        table: ScannedTable,
+        settings: Settings,
+        pilot: Pilot | None = None,
+        drawn: bool = False,
     ) -> Self:
+        """The scan may have had the sieve of a `pilot`, or have `drawn` the rounds' blocks."""
         judged = self._judged(table, settings, may_read=pilot is None)
         sifted = Sifted(pilot, table.summed, table.rest) if pilot else None
-        fit, reference, alpha = fit_table(judged, settings, sifted)
+        blocks = (table.rest, table.summed) if drawn else None
+        fit, reference, alpha = fit_table(judged, settings, sifted, blocks)
         notes = describe_degenerate(table.sample, table.tally.varied, penalised=alpha > 0)
         self._describe(table)
         self._describe_columns(reference.schema)

@@ -9,7 +9,6 @@ from typing import ClassVar
 import numpy as np
 
 from dask_mom._families.base import Family, robust_scale
-from dask_mom._kernels.refit import TWEEDIE
 
 _LARGEST = 300.0  # an exponent whose power can still be squared
 
@@ -47,10 +46,6 @@ class Tweedie(Family):
         excess = np.clip(eta - np.log(y), -_LARGEST, _LARGEST)
         value = y ** (2 - p) * (_growth(excess, 2 - p) - _growth(excess, 1 - p))
         return np.where(positive, value, rising / (2 - p or 1)), rising - falling
-
-    @property
-    def compiled(self) -> tuple[int, float] | None:
-        return TWEEDIE, float(self.power)
 
     def is_valid(self, y: np.ndarray) -> np.ndarray:
         return y >= 0 if self.power < 2 else y > 0

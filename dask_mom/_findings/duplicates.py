@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dask_mom._io.paths.hive import keys_in
-from dask_mom._kernels.compile import strided
-from dask_mom._kernels.row_hashes import hash_rows, mix
+from dask_mom._kernels.census import mix
+from dask_mom._schema.census import Census
 from dask_mom._schema.chunk import Chunk, Coded, Layout, is_dense
 
 _DISTINCT_ROWS = 1024  # gives a share to within about 1.5 points
@@ -61,17 +61,16 @@ def hash_chunk(chunk: Chunk, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """
     assert is_dense(chunk.numeric)
     p = chunk.numeric.shape[1]
-    salts = mix(np.arange(1, p + 2, dtype=np.uint64))
-    hashes, gaps = hash_rows(strided(chunk.numeric), salts[:p])
+    hashes, gaps = chunk.census.hashes, chunk.census.gaps
     keys = keys_in(chunk.source)
     for j in [j for j, name in enumerate(layout.numeric) if name in keys] if keys else ():
-        hashes -= hash_rows(strided(chunk.numeric[:, j : j + 1]), salts[j : j + 1])[0]
+        hashes = hashes - Census.of(chunk.numeric[:, j : j + 1], start=j).hashes
     coded = [each for name, each in zip(layout.coded, chunk.coded, strict=True) if name not in keys]
     for column in (*coded, chunk.target):
         if isinstance(column, Coded):
             hashes = mix(hashes) + _hash_labels(column)
         elif column is not None:
-            hashes = mix(hashes) + hash_rows(strided(column[:, None]), salts[p:])[0]
+            hashes = mix(hashes) + Census.of(column[:, None], start=p).hashes
     return mix(hashes), gaps
 
 

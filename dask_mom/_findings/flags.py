@@ -217,6 +217,8 @@ def possible_codes(values: Counter[tuple[str, float]]) -> Counter[tuple[str, flo
 
 def _common_factor(values: np.ndarray, expected: np.ndarray) -> float:
     """NaN unless the values are one multiple of those expected, and no shift of them."""
+    if len(values) < _MIN_MULTIPLES:
+        return np.nan
     with np.errstate(all="ignore"):
         logs = np.log([values / expected, abs(values - expected)])
     known = np.isfinite(logs).all(axis=0)

@@ -6,6 +6,7 @@ and a floor of practical size.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -60,7 +61,9 @@ class Budget(NamedTuple):
     def ratio(self, band: Band, factor: float, error: float = 0.0) -> Limits:
         """For a size, whose `band` is of logarithms. `factor` is the floor."""
         widths = self._widths(band, np.log(factor), error)
-        widths = np.minimum(widths, _DECILE * np.array(band.errors) + _MAGNITUDE)
+        widths = [
+            min(w, _DECILE * e + _MAGNITUDE) for w, e in zip(widths, band.errors, strict=True)
+        ]
         return _limits(band, widths, lambda log: float(np.exp(min(log, 700.0))))
 
     def share(self, band: Band, floor: float, n_rows: int) -> Limits:
@@ -76,11 +79,12 @@ class Budget(NamedTuple):
             high = min(high, 1 - 0.5 / n_rows)
         return limits._replace(low=0.0, high=high)
 
-    def _widths(self, band: Band, floor: float, error: float) -> np.ndarray:
+    def _widths(self, band: Band, floor: float, error: float) -> list[float]:
         chance = FALSE_ALARMS / (2 * max(self.n_statistics, 1))
         learnt = _errors_to_limit(chance, _EFFICIENCY * max(band.n_files, 1))
         known = _errors_to_limit(chance, np.inf)
-        return np.maximum(learnt * np.array(band.errors), max(floor, known * error))
+        least = max(floor, known * error)
+        return [np.nan if math.isnan(least) else max(learnt * own, least) for own in band.errors]
 
 
 def angle(shares: np.ndarray | float) -> np.ndarray:
@@ -103,7 +107,8 @@ def _errors_to_limit(chance: float, degrees: float) -> float:
     return min(-float(stdtrit(min(degrees, 1e6), chance)), _MAX_ERRORS)
 
 
-def _limits(band: Band, widths: np.ndarray, undo: Callable[[float], float]) -> Limits:
-    low, high = band.expected + (widths + band.leeway) * [-1, 1]
+def _limits(band: Band, widths: list[float], undo: Callable[[float], float]) -> Limits:
+    low = band.expected - widths[0] - band.leeway[0]
+    high = band.expected + widths[1] + band.leeway[1]
     hinted = (undo(low + band.hint), undo(high + band.hint)) if band.hint else (np.nan, np.nan)
     return Limits(undo(band.expected), undo(low), undo(high), band.like, hinted)

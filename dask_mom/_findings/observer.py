@@ -98,13 +98,17 @@ class FileObserver:
             target += "_"
         return (*self.layout.numeric[:MAX_NUMERIC], *self.layout.coded, target)
 
-    def visit(self, chunk: Chunk, place: tuple[int, int], flags: Flags | None = None) -> Files:
-        """A caller who has judged the rows already passes their `flags`."""
+    def visit(
+        self, chunk: Chunk, place: tuple[int, int], judged: tuple[Flags, np.ndarray] | None = None
+    ) -> Files:
+        """A caller who has `judged` the rows already passes their flags and residuals."""
         if not len(chunk):
             return []
         kept, draws = _draw(len(chunk), np.random.default_rng(place))
         rows = replace(chunk, weights=None, index=None, ids=None).take(kept)
-        residuals = np.full(len(rows), np.nan) if self.residuals is None else self.residuals(rows)
+        residuals = np.full(len(rows), np.nan)
+        if self.residuals is not None:
+            residuals = judged[1][kept] if judged else self.residuals(rows)
         width = min(chunk.numeric.shape[1], MAX_NUMERIC)
         duplicates, repeats = None, {}
         if not is_dense(chunk.numeric):
@@ -126,7 +130,7 @@ class FileObserver:
             concatenate([replace(rows, numeric=rows.numeric[:, :width])]),  # drops unused labels
             draws,
             residuals,
-            [flags or self.flags(chunk)] if self.flags else [],
+            [judged[0] if judged else self.flags(chunk)] if self.flags else [],
             chunk.swallowed[:_QUOTES],
             *self._unfamiliar(chunk),
         )

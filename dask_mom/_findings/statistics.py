@@ -20,6 +20,9 @@ MIN_VALUES = 5
 MAX_CODES = 10
 _TAIL = 0.05  # of a file's values lie below its `low`, and as many above its `high`
 _ERRORS = 2.5  # of a quantile's rank, to each of its confidence limits
+#: The quantiles that are taken: the tails, then the median and the two deciles with their limits.
+_SHARES = np.r_[_TAIL, 1 - _TAIL, np.repeat([0.5, 0.9, 0.1], 3)][:, None]
+_SIDES = _ERRORS * np.array([0, 0, 0, -1, 1, 0, -1, 1, 0, 1, -1])[:, None]
 
 
 class ColumnStatistics(NamedTuple):
@@ -72,16 +75,13 @@ def describe(lines: np.ndarray) -> ColumnStatistics:
     starts = np.where(ordered != np.roll(ordered, 1, axis=1), places, 0)
     runs = places + 1 - np.maximum.accumulate(starts, axis=1)
 
-    def at(share: float, errors: float = 0.0) -> np.ndarray:
-        shares = np.clip(share + errors * np.sqrt(share * (1 - share) / np.maximum(count, 1)), 0, 1)
-        return ordered[every, np.rint(shares * np.maximum(count - 1, 0)).astype(np.intp)]
-
-    low, high = at(_TAIL), at(1 - _TAIL)
+    shares = _SHARES + _SIDES * np.sqrt(_SHARES * (1 - _SHARES) / np.maximum(count, 1))
+    ranks = np.rint(shares.clip(0, 1) * np.maximum(count - 1, 0)).astype(np.intp)
+    (low, high), centres, upper, lower = np.split(ordered[every, ranks], [2, 5, 8])
     with np.errstate(all="ignore"):
         mean = np.nansum(np.clip(ordered, low[:, None], high[:, None]), axis=1) / count
         mode = ordered[every, runs.argmax(axis=1)], runs.max(axis=1) / count
-        centres = [at(0.5, errors) for errors in (0, -_ERRORS, _ERRORS)]
-        spreads = [at(0.9, errors) - at(0.1, -errors) for errors in (0, -_ERRORS, _ERRORS)]
+        spreads = upper - lower
         found = np.array(
             [*mode, centres[0], spreads[0], low, high, mean, *centres[1:], *spreads[1:]]
         )

@@ -32,6 +32,7 @@ class Problem:
     max_iter: int | None = None  # None lets the solver choose
     tol: float | None = None
     sifted: Sifted | None = None  # what the scan has summed already
+    drawn: tuple[Data, Any] | None = None  # the rows that it has drawn for rounds, and whence
     spreads: np.ndarray | float = 1.0  # (width,) the columns' under the weights, over the schema's
     vague: float = 1.0  # the share of the family's vague prior that these columns can bear
     rotation: Rotation | None = None  # for nearly collinear columns

@@ -8,6 +8,7 @@ import numpy as np
 
 from dask_mom._errors import DataError
 from dask_mom._families import Family
+from dask_mom._judge.cells import Cells
 from dask_mom._judge.classes import steady_fit
 from dask_mom._judge.conditional import Conditionals
 from dask_mom._judge.judge import Judge
@@ -33,7 +34,15 @@ class Reference:
 
     def nearness(self, rows: Rows) -> np.ndarray:
         """That of the judge, and infinity for a row that the model cannot take."""
-        return np.where(is_possible(self.family, rows), self.judge.nearness(rows), np.inf)
+        return self.nearness_and_predictions(rows, self.theta)[0]
+
+    def nearness_and_predictions(
+        self, rows: Rows, theta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        cells = Cells.of(rows, self.judge.schema)
+        swept = self.judge.sweep(cells, (rows, theta), self.judge.room)
+        nearness = self.judge.nearness(cells, swept)
+        return np.where(is_possible(self.family, rows), nearness, np.inf), swept.eta
 
 
 def is_possible(family: Family, rows: Rows) -> np.ndarray:

@@ -24,6 +24,7 @@ TOLERANCE, _EXACT = 0.05, 1e-5
 _TINY, _ROUNDING = 4096, 1e-8  # with so few numbers, full Newton steps to the last digit are free
 _KINKED = 0.02  # for a loss with a kink, whose smoothed Hessian understates that error
 MAX_PASSES, _MAX_STEPS = 300, 3000
+_NARROW = 32  # up to this width, a pass with the Gram matrix costs less than two without it
 _ROUGH = 0.3  # of the sample's own standard errors
 
 
@@ -52,8 +53,11 @@ def refit(problem: Problem) -> Fit:
         objective = replace(objective, curved=plan.weighting if sharper else None)
         tol = (_KINKED if sharper else TOLERANCE) if problem.tol is None else problem.tol
         early = problem.sifted and problem.sifted.minimise(objective, sample, found.theta, tol)
+        quadratic = plan.weighting.family == Squared() and not problem.penalty.l1.any()
+        quadratic &= sample.rows.schema.width <= _NARROW
+        passes = problem.max_iter or MAX_PASSES
         found = early or minimise(
-            objective, _steadied(problem, plan), tol, problem.max_iter or MAX_PASSES
+            objective, _steadied(problem, plan), tol, passes, quadratic=quadratic
         )
         history, n_set_aside = history + found.history, found.n_set_aside
     estimand = "bulk" if plan.weighting.bulk else problem.family.estimand

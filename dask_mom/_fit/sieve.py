@@ -18,7 +18,7 @@ from dask_mom._families import Family
 from dask_mom._fit.reference import Reference
 from dask_mom._fit.weighting import Weighting
 from dask_mom._optimize.newton import Minimum, minimise
-from dask_mom._optimize.objective import Objective, Sums, Terms, evenly, sums
+from dask_mom._optimize.objective import Objective, Sums, Terms, evenly, sums, sums_given
 from dask_mom._optimize.quadratic import pseudo_inverse
 from dask_mom._schema.basis import change_of_basis
 from dask_mom._schema.chunk import Chunk
@@ -48,18 +48,20 @@ class Sieve:
         bounds = np.minimum(np.quantile(good, _PLAIN, axis=1, keepdims=True), _NEAREST)
         return cls(family, reference, theta, bounds)
 
-    def split(self, chunk: Chunk) -> tuple[Rows, np.ndarray]:
-        """The rows as the pilot sees them, and which are plain. One with a new level is not."""
+    def split(self, chunk: Chunk) -> tuple[Rows, np.ndarray, np.ndarray]:
+        """The rows as the pilot sees them, which are plain, and their predictions. A row with a
+        new level is not plain."""
         schema = self.reference.schema
         rows = encode(chunk, schema)
-        plain = np.logical_and(*(self.reference.nearness(rows) <= self.bounds))
+        nearness, eta = self.reference.nearness_and_predictions(rows, self.theta)
+        plain = np.logical_and(*(nearness <= self.bounds))
         for column, levels in zip(chunk.coded, schema.levels, strict=True):
             plain &= ~column.is_new(levels)
-        return rows, plain
+        return rows, plain, eta
 
-    def sift(self, chunk: Chunk) -> tuple[np.ndarray, Sums]:
-        rows, plain = self.split(chunk)
-        found = sums(lambda _: (self.family, plain.astype(np.float64)), self.theta, True, rows)
+    def sift(self, chunk: Chunk, part: int) -> tuple[np.ndarray, Sums]:
+        rows, plain, eta = self.split(chunk)
+        found = sums_given(self.family, plain.astype(np.float64), eta, True, rows)
         return np.flatnonzero(~plain), found._replace(n_set_aside=0)
 
     def combine(self, left: Sums, right: Sums) -> Sums:
@@ -90,7 +92,7 @@ class Sifted:
         assert sample.raw is not None
         if weighting.family != sieve.family or not _translates(sieve.reference.schema, schema):
             return None
-        before, plain = sieve.split(sample.raw)
+        before, plain, _ = sieve.split(sample.raw)
         rows = sample.rows.take(plain)
         # A broken file that misled the pilot may have no row in the table's sample.
         own = encode(self.pilot.sampled, schema).take(sieve.split(self.pilot.sampled)[1])

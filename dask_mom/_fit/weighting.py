@@ -6,14 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_mom._engine.data import add
 from dask_mom._families import Biweight, Family
 from dask_mom._fit.reference import Reference, is_possible
-from dask_mom._fit.sweep import sweep
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.conditional import Conditionals
-from dask_mom._optimize.objective import Sums, sums
-from dask_mom._schema.chunk import is_dense
+from dask_mom._optimize.objective import Sums, sums, sums_given
 from dask_mom._schema.rows import Rows
 
 _BULK = 4.0  # deviations of the target; the biweight leaves a row out there 7% of its weight
@@ -40,21 +37,21 @@ class Weighting:
         kept = judge.keeps(examined) & is_possible(self.reference.family, rows)
         kept &= examined.misfit <= _BULK
         # Where errors reach up to a column's limit, some of them lie inside it.
-        reach = cells.reach(np.abs(judge.box[:, : cells.target] - judge.schema.centre))
+        reach = cells.reach(judge.room)
         weights = np.where(kept, np.where(reach > 1, 1.0, np.maximum(2.5 * reach, 1.0) ** -2), 0.0)
         if isinstance(family, Biweight) and isinstance(law, Conditionals) and law.line is not None:
-            stretch = law.expect(examined.cells).deviation[0] / law.deviation[0]
+            stretch = law.expect(examined.cells()).deviation[0] / law.deviation[0]
             family = Biweight(family.threshold * np.where(kept, stretch, 1.0))
         return family, weights
 
     def sums(self, theta: np.ndarray, hessian: bool, rows: Rows) -> Sums:
-        """The same as `objective.sums`, which takes only the rows that need a closer look."""
-        plain = theta.ndim == 1 and is_dense(rows.numeric) and not (rows.has_terms or self.bulk)
-        plain &= rows.as_read is None and self.reference.judge.is_plain
-        if hessian or not plain or self.family.compiled is None:
+        """The same as `objective.sums`. The judge's sweep gives the predictions too."""
+        if self.bulk or theta.ndim > 1:
             return sums(self, theta, hessian, rows)
-        found, rest = sweep(self.family, self.reference, theta, rows)
-        return add(found, sums(self, theta, False, rows.take(rest))) if len(rest) else found
+        judge = self.reference.judge
+        swept = judge.sweep(cells := Cells.of(rows, judge.schema), (rows, theta))
+        kept = judge.kept_after(cells, swept) & is_possible(self.reference.family, rows)
+        return sums_given(self.family, kept.astype(np.float64), swept.eta, hessian, rows)
 
     @np.errstate(all="ignore")
     def weights(self, rows: Rows, theta: np.ndarray) -> np.ndarray:

@@ -11,13 +11,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dask_mom._kernels import reach as kernels
-from dask_mom._kernels.compile import strided
+from dask_mom._judge.marginal import Scale
+from dask_mom._kernels.compile import SMALL, strided
+from dask_mom._kernels.sweep import outside, sweep_rows
 from dask_mom._schema.chunk import Coded, Matrix, is_dense
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 
 _TILE_VALUES = 2**17  # a tile and its temporaries stay in the processor's cache
+#: The rows under a model's own schema, and its `theta`.
+Model = tuple[Rows, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Cells:
     #: By column, a mask of the cells that say nothing: gaps, new levels, and cells found wrong.
     blank: Mapping[int, np.ndarray] = field(default_factory=dict)
     labels: tuple[Coded, ...] = ()  # the coded features as they were read, where those are at hand
+    _scores: list[tuple[np.ndarray, ...]] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, rows: Rows, schema: Schema, labels: tuple[Coded, ...] = ()) -> Cells:
@@ -53,7 +57,7 @@ class Cells:
         return self.rows.schema.n_numeric
 
     def take(self, rows: np.ndarray | slice) -> Cells:
-        blank = {column: mask[rows] for column, mask in self.blank.items()}
+        blank = {j: own for j, mask in self.blank.items() if np.count_nonzero(own := mask[rows])}
         return Cells(self.rows.take(rows), blank, tuple(column[rows] for column in self.labels))
 
     def tiles(self, width: int) -> Iterator[tuple[slice, Cells]]:
@@ -61,13 +65,15 @@ class Cells:
         step = max(256, _TILE_VALUES // max(width, 1))
         for start in range(0, len(self), step):
             span = slice(start, start + step)
-            yield span, self.take(span)
+            yield span, self if step >= len(self) else self.take(span)
 
     def without(self, column: int, mask: np.ndarray) -> Cells:
         """With these cells of the column blank too."""
-        if not mask.any():
-            return self
-        return replace(self, blank={**self.blank, column: mask | self.blank.get(column, False)})
+        return self.without_all({column: mask}) if mask.any() else self
+
+    def without_all(self, masks: Mapping[int, np.ndarray]) -> Cells:
+        both = {j: masks[j] | self.blank[j] for j in masks.keys() & self.blank.keys()}
+        return replace(self, blank={**self.blank, **masks, **both})
 
     def filled(self) -> Cells:
         """With each blank feature at its column's centre, where a straight line takes it to be."""
@@ -107,27 +113,57 @@ class Cells:
         if not features.all():
             out[columns == p] = rows.target if len(rows.target) else np.nan
             out[columns == p + 1] = np.nan if rows.offset is None else rows.offset
-        for column, mask in self.blank.items():
-            for line in np.flatnonzero(columns == column):
-                out[line, mask] = np.nan
+        for line, column in enumerate(columns.tolist()) if self.blank else ():
+            if column in self.blank:
+                out[line, self.blank[column]] = np.nan
         return out
 
-    def sweep(self, line: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A line's predictions and the `reach` of dense rows, from one pass over memory."""
-        rows, schema = self.rows, self.rows.schema
-        centre, slopes = np.array(schema.centre, float), line[: self.target] / schema.spread
-        down, up = 1.0 / np.maximum(np.broadcast_to(distances, (2, len(centre))), 1e-300)
-        box = centre, down.copy(), up.copy()
-        products, reach = kernels.product_and_reach(strided(rows.numeric), centre, slopes, box)
-        return rows.completed(products, line), reach
+    def scores(self, columns: np.ndarray, scale: Scale) -> np.ndarray:
+        """The `numbers` of ascending columns, on their scale. Laws mostly ask for some of the same
+        ones, so the last are kept, and must not be changed."""
+        key = np.array([columns, scale.origin, scale.unit, scale.centre, scale.spread])
+        for known, z in self._scores:
+            lines = np.searchsorted(known[0, :-1], columns)
+            if 0 < len(columns) <= len(z) and np.array_equal(known[:, lines], key):
+                return z if len(lines) == len(z) else z[lines]
+        z = scale.scores(self.numbers(columns), in_place=True)
+        self._scores[:] = [(key, z)]
+        return z
+
+    def sweep(
+        self, models: Sequence[Model | None], box: np.ndarray | float, distances: np.ndarray | float
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """Of dense rows, in one pass over memory: the predictions of up to two models, a mask of
+        the rows that have a cell outside the `box`, and their `reach`."""
+        x, p, columns = self.rows.numeric, self.target, np.zeros((7, self.target))
+        columns[0], columns[3:5] = self.rows.schema.centre, box
+        columns[5:] = 1.0 / np.maximum(distances, 1e-300)
+        fused = {i: m for i, m in enumerate(models) if m and m[0].numeric is x and m[1].ndim == 1}
+        for i, (rows, theta) in fused.items():
+            columns[1 + i] = theta[:p] / rows.schema.spread
+        *products, n_outside, reach = sweep_rows(strided(x), columns)
+        for i, model in enumerate(models):
+            if model is not None and i in fused:
+                products[i] += (columns[0] - model[0].schema.shift) @ columns[1 + i]
+                products[i] = model[0].completed(products[i], model[1])
+            elif model is not None:
+                products[i] = model[0].predict(model[1])
+        return products, n_outside > 0, reach
+
+    @property
+    def is_worth_a_sweep(self) -> bool:
+        return is_dense(self.rows.numeric) and self.rows.numeric.size > SMALL
 
     def reach(self, distances: np.ndarray) -> np.ndarray:
         """Each row's largest distance from a numeric feature's centre, over its `distances`:
         one for each column, or one below and one above."""
         x, centre = self.rows.numeric, np.array(self.rows.schema.centre, dtype=np.float64)
+        if self.is_worth_a_sweep:
+            return self.sweep((), 0.0, distances)[2]
         rates = 1.0 / np.maximum(np.broadcast_to(distances, (2, len(centre))), 1e-300)
         if is_dense(x):
-            return self.sweep(np.zeros(self.rows.schema.width), distances)[1]
+            gaps = x - centre
+            return np.maximum(gaps * rates[1], gaps * -rates[0]).max(axis=1, initial=0.0)
         rows, columns, gaps = off_centre(x, centre)
         most = np.zeros(len(self))
         np.maximum.at(most, rows, np.abs(gaps) * rates[1 * (gaps > 0), columns])
@@ -144,13 +180,19 @@ def off_centre(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, the column and the signed distance of each value that is not at its column's centre;
     with a `box` of shape (2, p) around the centre, of each value outside that."""
-    low, high = np.array((centre, centre) if box is None else box, dtype=np.float64)
+    rows, columns, values = outside_box(x, centre, np.array([centre] * 2) if box is None else box)
+    return rows, columns, values - centre[columns]
+
+
+def outside_box(x: Matrix, centre: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The row, the column and the value of each cell outside a `box` around the `centre`."""
+    low, high = np.array(box, dtype=np.float64)
     if is_dense(x):
-        rows, columns = kernels.outside(strided(x), low, high)
-        return rows, columns, x[rows, columns] - centre[columns]
+        return outside(strided(x), low, high)
     from scipy import sparse
 
     ones = sparse.csr_array(np.ones((x.shape[0], 1)))
     gaps = sparse.coo_array(x - ones @ sparse.csr_array(centre[None]))
     far = (gaps.data < (low - centre)[gaps.col]) | (gaps.data > (high - centre)[gaps.col])
-    return gaps.row[far], gaps.col[far], gaps.data[far]
+    rows, columns = (own[far].astype(np.intp) for own in (gaps.row, gaps.col))
+    return rows, columns, np.asarray(x[rows, columns], float).ravel() if far.any() else np.zeros(0)

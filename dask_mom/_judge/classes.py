@@ -60,12 +60,6 @@ class Classes:
         spread = np.sqrt(np.maximum(np.nanmean(chances * (1 - chances), axis=1), _RARE))
         return ((labels == classes[:, None]) - chances) / spread[:, None]
 
-    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """For two classes, the bounds on the logit within which a label is surely good. A score is
-        below the root of twice the surprise, and that is below the contrary margin plus log 2."""
-        room, labels = self.limit**2 / 2 - np.log(2), rows.target.astype(np.intp)
-        return np.array([-np.inf, -room, np.nan])[labels], np.array([room, np.inf, np.nan])[labels]
-
 
 def learn_classes(cells: Cells, weights: np.ndarray, expansion: float) -> Classes:
     """From rows that have no wrong cell. Each stands for its entry of `weights` in the table."""

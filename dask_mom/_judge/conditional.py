@@ -38,10 +38,12 @@ class Predictors:
         return self.n_numbers + sum(map(len, self.levels)) + 1
 
     def terms(self, cells: Cells) -> Terms:
-        z = self.scale.scores(cells.numbers(self.columns))
-        np.clip(z, -CLIP, CLIP, out=z)
+        z, m = np.empty((self.n_numbers, len(cells))), len(self.columns)
+        np.clip(cells.scores(self.columns, self.scale), -CLIP, CLIP, out=z[:m])
         if self.curved:
-            z = np.vstack([z, (z * z - 1) / 2])
+            squares = np.square(z[:m], out=z[m:])
+            squares -= 1
+            squares /= 2
         gapped = np.flatnonzero(np.isnan(z.sum(axis=1)))
         gaps = np.isnan(z[gapped])
         z[gapped] = np.where(gaps, 0.0, z[gapped])
@@ -69,7 +71,8 @@ class Terms(NamedTuple):
 
     def times(self, coef: np.ndarray) -> np.ndarray:
         """Shape (k, n), for `coef` of shape (k, width)."""
-        out = coef[:, : len(self.numbers)] @ self.numbers + coef[:, -1:]
+        out = coef[:, : len(self.numbers)] @ self.numbers
+        out += coef[:, -1:]
         for own, places in self.places:
             out += np.pad(coef[:, own], ((0, 0), (0, 1)))[:, places]
         return out
@@ -181,22 +184,28 @@ class Conditionals:
         own = np.where(np.isin(self.columns, inputs), np.searchsorted(inputs, self.columns), -1)
         return given_gaps(precision, z, gaps, slopes, own)
 
-    def residuals(self, cells: Cells, eta: np.ndarray | None = None) -> np.ndarray:
-        """In deviations, with shape (k, n); NaN for a blank cell, a mass and a band."""
+    def residuals(
+        self, cells: Cells, eta: np.ndarray | None = None, reach: np.ndarray | None = None
+    ) -> np.ndarray:
+        """In deviations, with shape (k, n); NaN for a blank cell, a mass and a band. `reach` holds
+        the rows' reach over `known`, if that is at hand."""
         out = np.empty((len(self.columns), len(cells)))
         width = 0 if self.is_plain_line else self.predictors.n_numbers
         for span, tile in cells.tiles(max(width, len(self.columns))):
-            values = tile.numbers(self.columns)
             mean, deviation = self.expect(tile, None if eta is None else eta[span])
-            out[:, span] = (self.response.scores(values) - mean) / deviation
-            if not np.isnan(self.masses).all():
-                out[:, span][values == self.masses[:, None]] = np.nan
+            np.subtract(tile.scores(self.columns, self.response), mean, out=out[:, span])
+            out[:, span] *= 1 / deviation
+        if len(tied := np.flatnonzero(~np.isnan(self.masses))):
+            at_mass = cells.numbers(self.columns[tied]) == self.masses[tied, None]
+            out[tied] = np.where(at_mass, np.nan, out[tied])
         for line in np.flatnonzero(~np.isnan(self.bands[0])):
             out[line, (out[line] >= self.bands[0, line]) & (out[line] <= self.bands[1, line])] = (
                 np.nan
             )
         if self.known is not None and len(far := np.flatnonzero(np.abs(out[0]) > CLIP)):
-            out[0, far] /= np.hypot(1.0, cells.take(far).reach(self.known))
+            out[0, far] /= np.hypot(
+                1.0, cells.take(far).reach(self.known) if reach is None else reach[far]
+            )
         return out
 
 

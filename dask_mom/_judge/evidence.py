@@ -147,7 +147,11 @@ class Evidence:
     @property
     def trusted(self) -> np.ndarray:
         """The rows with no wrong cell, unless those are few."""
-        return ~self.wrong if self.wrong.mean() < MOST else np.ones(len(self.cells), dtype=bool)
+        return (
+            ~self.wrong
+            if np.count_nonzero(self.wrong) < MOST * len(self.wrong)
+            else np.ones(len(self.cells), dtype=bool)
+        )
 
     @cached_property
     def regression(self) -> Regression:
@@ -162,7 +166,7 @@ class Evidence:
     @cached_property
     def sizes(self) -> dict[int, Conditionals]:
         """For each column of measurements, the regression of its size's logarithm."""
-        columns = np.array([j for j in self.columns if self._has_sizes(self.marginal(j))], np.intp)
+        columns = np.array([j for j in self.columns if self._has_sizes(j)], np.intp)
         lines = np.abs(self.regression.cells.numbers(columns))
         lines[lines == 0] = np.nan
         unchanged = Scale.straight(np.zeros(len(columns)), np.ones(len(columns)))
@@ -186,14 +190,15 @@ class Evidence:
             out[:, span] = ratios_given(self.predictors.terms(tile), slopes, values)
         return dict(zip(columns, out, strict=True))
 
-    @staticmethod
-    def _has_sizes(marginal: Marginal) -> bool:
-        """Signed values take part only if some are far larger than the usual ones."""
-        if len(marginal.distinct) < FEWEST:
+    def _has_sizes(self, column: int) -> bool:
+        """Signed values take part only if some are far larger than the usual ones, in rows that
+        are not lost anyway."""
+        if len((marginal := self.marginal(column)).distinct) < FEWEST:
             return False
         low, high = marginal.quantile([0.1, 0.9])
-        largest = np.abs(marginal.distinct[[0, -1]]).max()
-        return bool(low >= 0 or high <= 0 or largest > FEWEST * min(high, -low))
+        if low >= 0 or high <= 0:
+            return True
+        return bool((self.trusted & (np.abs(self.values(column)) > FEWEST * min(high, -low))).any())
 
     @cached_property
     def design(self) -> np.ndarray:

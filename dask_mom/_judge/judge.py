@@ -3,28 +3,26 @@ an outvoted file is known by all its rows."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from dask_mom._judge.bounds import BEYOND_LIMITS, Bounds, Wrong
 from dask_mom._judge.causes import Cause, Far, File
-from dask_mom._judge.cells import Cells, off_centre
+from dask_mom._judge.cells import Cells, Model
 from dask_mom._judge.classes import Classes
 from dask_mom._judge.conditional import Conditionals
 from dask_mom._judge.marginal import Scale
 from dask_mom._judge.tails import CORE
-from dask_mom._schema.chunk import is_dense
+from dask_mom._kernels import scores
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
 from dask_mom._schema.stand_ins import StandIns
 
 #: The score above which a row is an outlier, where no target sets it.
 THRESHOLD = 4.0
-BEYOND_LIMITS = -1  # in place of a cause's number
-_FEW_ROWS = 8192  # for which a sweep saves nothing
 _TELLING = 10.0  # deviations by which a cell must move the line for the target to bear it out
 
 
@@ -39,23 +37,33 @@ class Found:
     message: str
 
 
-class Wrong(NamedTuple):
-    """Wrong cells, one to an entry."""
+class Swept(NamedTuple):
+    """What one pass over all rows tells."""
 
-    rows: np.ndarray
-    columns: np.ndarray
-    causes: np.ndarray  # places among the judge's causes, or BEYOND_LIMITS
-    reach: np.ndarray  # how far the cell lies, over how far it might: above 1
-
-    def take(self, entries: np.ndarray) -> Wrong:
-        return Wrong(*(part[entries] for part in self))
+    misfit: np.ndarray  # each target's score given the rest of its row as it stands; or 0
+    doubted: np.ndarray  # a mask of the rows that may have a wrong cell
+    outvoted: np.ndarray  # a mask of the rows of files that lost the vote
+    eta: np.ndarray  # a model's predictions, if they were asked for
+    reach: np.ndarray  # `Cells.reach`, if it was asked for
 
 
 class Examined(NamedTuple):
     wrong: Wrong  # the cells that are wrong by themselves, or for a cause
-    cells: Cells  # with those blank
-    misfit: np.ndarray  # each target's score given the rest of its row; 0 where it has none
-    outvoted: np.ndarray  # the rows of files that lost the vote
+    misfit: np.ndarray  # as in `Swept`, but without those cells
+    outvoted: np.ndarray
+    given: Cells
+    doubted: np.ndarray  # the places of the rows that got a closer look
+    closer: Cells  # those rows, with their wrong cells blank
+
+    def cells(self, rows: np.ndarray | None = None) -> Cells:
+        """These ascending rows, by default all, with their wrong cells blank."""
+        places = np.full(len(self.given), -1)
+        places[self.doubted] = np.arange(len(self.doubted))
+        places = places if rows is None else places[rows]
+        if (places >= 0).all():
+            return self.closer if len(places) == len(self.closer) else self.closer.take(places)
+        masks = {j: np.append(mask, False)[places] for j, mask in self.closer.blank.items()}
+        return (self.given if rows is None else self.given.take(rows)).without_all(masks)
 
 
 @dataclass(frozen=True)
@@ -100,16 +108,6 @@ class Judge:
                 box[:, cause.column] = max(low, own[0]), min(high, own[1])
         return box
 
-    @cached_property
-    def is_plain(self) -> bool:
-        """Whether a row is good if its cells are in the `sure_box` and its target is `sure`."""
-        law, (low, high), centre = self.target, self.sure_box[:, :-2], self.schema.centre
-        straight = law is None or law.terms is None
-        if isinstance(law, Conditionals):
-            straight &= law.is_plain_line and not law.response.unit.any()
-        bounded = all(cause.sure is not None for cause in self.causes)
-        return straight and bounded and bool(((low < centre) & (centre < high)).all())
-
     @property
     def laws(self) -> list[Conditionals]:
         ratios = [getattr(cause, "ratio", None) for cause in self.causes]
@@ -127,149 +125,128 @@ class Judge:
 
     def kept(self, rows: Rows) -> np.ndarray:
         """A mask of the rows that a fit uses."""
-        cells, law = Cells.of(rows, self.schema), self.target
-        is_line = self.is_plain and law is not None and len(rows.target) > 0
-        if not is_line or self.uses_stand_ins or len(rows) > _FEW_ROWS:
-            return self.keeps(self.examine(cells))
-        # These are mostly what a sweep has left. A target that misses needs no cause to be out.
-        with np.errstate(all="ignore"):
-            kept = self._misfit(cells) <= self.threshold
-        if kept.any():
-            kept[kept] = self.keeps(self.examine(cells.take(kept)))
-        return kept
+        cells = Cells.of(rows, self.schema)
+        return self.kept_after(cells, self.sweep(cells))
+
+    def kept_after(self, cells: Cells, swept: Swept) -> np.ndarray:
+        if not self.uses_stand_ins:  # then a target that misses needs no cause to be out
+            swept = swept._replace(doubted=swept.doubted & (swept.misfit <= self.threshold))
+        return self.keeps(self.examine(cells, swept))
 
     def keeps(self, examined: Examined) -> np.ndarray:
-        wrong, _, misfit, outvoted = examined
-        kept = (misfit <= self.threshold) & ~outvoted
-        kept[wrong.rows[~self._mendable[wrong.causes]]] = False
+        wrong, kept = examined.wrong, (examined.misfit <= self.threshold) & ~examined.outvoted
+        kept[wrong.rows[~self._mendable[wrong.causes]] if self.uses_stand_ins else wrong.rows] = (
+            False
+        )
         return kept
 
     @np.errstate(all="ignore")  # a value near 1e308 overflows, and scores infinity
-    def examine(self, cells: Cells) -> Examined:
-        """Under a plain judge, one compiled sweep clears most rows."""
-        law, rows, p = self.target, cells.rows, cells.target
-        swept = self.is_plain and law is not None and is_dense(rows.numeric) and len(rows.target)
-        if (
-            not swept
-            or law is None
-            or law.line is None
-            or law.line.ndim > 1
-            or len(cells) < _FEW_ROWS
-        ):
-            return self._examine(cells)
-        eta, reach = cells.sweep(law.line, np.abs(self.sure_box[:, :p] - self.schema.centre))
-        low, high = self.sure(rows)
-        sure = (reach < 1) & (low < eta) & (eta < high)
-        sure &= ~np.logical_or.reduce([np.zeros(len(cells), bool), *cells.blank.values()])
-        misfit = self._misfit(cells, eta)
-        if sure.all():
-            return Examined(_entries(np.zeros(0, np.intp), 0, 0, 0.0), cells, misfit, ~sure)
-        rest, outvoted = np.flatnonzero(~sure), np.zeros(len(cells), dtype=bool)
-        found, blank = self._examine(cells.take(rest)), {}
-        misfit[rest] = found.misfit
-        for column, mask in found.cells.blank.items():
-            blank[column] = outvoted.copy()
-            blank[column][rest] = mask
-        wrong = found.wrong._replace(rows=rest[found.wrong.rows])
-        return Examined(wrong, replace(cells, blank=blank), misfit, outvoted)
+    def sweep(
+        self,
+        cells: Cells,
+        model: Model | None = None,
+        distances: np.ndarray | None = None,
+    ) -> Swept:
+        """Clear most rows in one pass over memory. For nothing, that also gives the predictions of
+        a `model`, and the rows' reach over `distances`."""
+        outvoted = File.any_of([cause for cause in self.causes if isinstance(cause, File)], cells)
+        if not cells.is_worth_a_sweep:
+            predicted = model[0].predict(model[1]) if model else np.empty(0)
+            reach = np.empty(0) if distances is None else cells.reach(distances)
+            return Swept(self._misfit(cells), np.ones(len(cells), bool), outvoted, predicted, reach)
+        law, known = self.target, getattr(self.target, "known", None)
+        own = None if law is None or law.terms or law.line is None else (cells.rows, law.line)
+        spread = next(each for each in (distances, known, 1.0) if each is not None)
+        etas, outside, reach = cells.sweep((own, model), self.sure_box[:, : cells.target], spread)
+        misfit = self._misfit(cells, etas[0] if own else None, reach if spread is known else None)
+        return Swept(misfit, outside | self._doubted_otherwise(cells), outvoted, etas[1], reach)
 
-    def _examine(self, cells: Cells) -> Examined:
-        files = [cause for cause in self.causes if isinstance(cause, File)]
-        outvoted, given = File.any_of(files, cells), cells
-        parts, far, cells = self._single_values(cells)
+    def _doubted_otherwise(self, cells: Cells) -> np.ndarray:
+        """For their target or offset, or by a cause that has no bounds."""
+        found = np.zeros(len(cells), dtype=bool)
+        for column, values in enumerate((cells.rows.target, cells.rows.offset), cells.target):
+            if values is not None and len(values):
+                found |= (values < self.sure_box[0, column]) | (values > self.sure_box[1, column])
+        for cause in self.causes:
+            if cause.sure is None and not isinstance(cause, File):
+                found |= cause.cells(cells)
+        return found
+
+    @np.errstate(all="ignore")
+    def examine(self, cells: Cells, swept: Swept | None = None) -> Examined:
+        """Look closely at the rows that a sweep leaves in doubt."""
+        swept = self.sweep(cells) if swept is None else swept
+        rows, misfit = np.flatnonzero(swept.doubted), swept.misfit.copy()
+        given = cells if len(rows) == len(cells) else cells.take(rows)
+        if not len(rows):
+            return Examined(Wrong.of(rows, 0, 0, 0.0), misfit, swept.outvoted, cells, rows, given)
+        parts, far, closer = self._by_causes(given)
+        if self.uses_stand_ins:
+            closer = far.where(self._mendable[far.causes]).blanked(closer)
+        if closer is not given:
+            misfit[rows] = self._misfit(closer)
+        far = far.where(~self._borne_out(given, far, misfit[rows]))
+        closer = far.where(self._consulted[far.columns]).blanked(closer)
+        wrong = Wrong.joined([*parts, far])
+        wrong = wrong._replace(rows=rows[wrong.rows])
+        return Examined(wrong, misfit, swept.outvoted, cells, rows, closer)
+
+    def _by_causes(self, cells: Cells) -> tuple[list[Wrong], Wrong, Cells]:
+        """The cells that a cause names; those that are merely far; and the `cells` with the first
+        kind blank."""
+        found = self._bounds.find(cells)
+        is_named = self.is_named[found.causes]
+        named, far = found.where(is_named), found.where(~is_named)
+        needed = self._mendable[named.causes] | self._consulted[named.columns]
+        cells = named.where(needed).blanked(cells)
+        named = named.where(~np.array([c.is_doubtful for c in self.causes], bool)[named.causes])
+        parts = [named._replace(reach=np.clip(named.reach, 2.0, 1e100))]
         for number, cause in enumerate(self.causes):
             if cause.spared is None and not isinstance(cause, File):
                 rows = np.flatnonzero(mask := cause.cells(cells))
-                for column in cause.columns:
-                    parts.append(_entries(rows, column, number, 2.0))
+                for column in cause.columns if len(rows) else ():
+                    parts.append(Wrong.of(rows, column, number, 2.0))
                     cells = cells.without(column, mask)
-        far = _not_blank(far, cells)
-        cells = _without(cells, far.take(self._mendable[far.causes]))
-        misfit = self._misfit(cells)
-        if len(far.rows):
-            far = far.take((far.causes != BEYOND_LIMITS) | ~self._borne_out(given, far, misfit))
-            cells = _without(cells, far.take(np.isin(far.columns, self._consulted)))
-        wrong = Wrong(*map(np.concatenate, zip(*parts, far, strict=True)))
-        return Examined(wrong, cells, misfit, outvoted)
+                    far = far.where((far.columns != column) | ~mask[far.rows])
+        return parts, far, cells
 
     @np.errstate(all="ignore")
-    def nearness(self, rows: Rows) -> np.ndarray:
+    def nearness(self, cells: Cells, swept: Swept) -> np.ndarray:
         """How far each row's target goes towards its limit, and in a second line its cells. A row
-        with neither above 1 is kept."""
-        cells = Cells.of(rows, self.schema)
-        examined, p = self.examine(cells), self.schema.n_numeric
-        reach = cells.reach(np.abs(self.box[:, :p] - self.schema.centre))
-        reach[examined.wrong.rows] = np.inf
-        return np.array([examined.misfit / self.threshold, reach])
+        with neither above 1 is kept. The sweep's distances must be `room`."""
+        out = np.array([swept.misfit / self.threshold, swept.reach])
+        near = swept._replace(doubted=swept.doubted & (out <= 1).all(axis=0))
+        examined = self.examine(cells, near)
+        out[0], out[1, examined.wrong.rows] = examined.misfit / self.threshold, np.inf
+        return out
 
-    def sure(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """For a plain judge, the bounds on the line within which each row's target is good."""
-        law, y, p = self.target, rows.target, self.schema.n_numeric
-        if isinstance(law, Classes):
-            low, high = law.sure(rows)
-        else:
-            room = np.full(2, np.inf) if law is None else 0.999 * law.limits[:, 0] * law.deviation
-            low, high = y - room[1], y + room[0]
-            low[(y < self.sure_box[0, p]) | (y > self.sure_box[1, p])] = np.nan
-        if rows.offset is not None:
-            low[(rows.offset < self.sure_box[0, -1]) | (rows.offset > self.sure_box[1, -1])] = (
-                np.nan
-            )
-        return low, high
+    @cached_property
+    def room(self) -> np.ndarray:
+        """The distances from each numeric feature's centre to the sides of the `box`."""
+        return np.abs(self.box[:, : self.schema.n_numeric] - self.schema.centre)
 
-    def _single_values(self, cells: Cells) -> tuple[list[Wrong], Wrong, Cells]:
-        """The cells outside the box that a cause names; those that are merely far, which a later
-        cause may yet name; and the `cells` with the first kind blank."""
-        suspects, parts = self._outside_box(cells), []
-        unnamed, far = np.ones(len(suspects.rows), dtype=bool), suspects.causes == BEYOND_LIMITS
-        for column in np.intersect1d(suspects.columns, list(self._by_column)).tolist():
-            entries = np.flatnonzero(suspects.columns == column)
-            some = cells.take(suspects.rows[entries])
-            for number in reversed(self._by_column[column]):
-                own, cause = entries[self.causes[number].cells(some)], self.causes[number]
-                suspects.causes[own], far[own], unnamed[own] = number, True, isinstance(cause, Far)
-        named = suspects.take(~unnamed)
-        needed = self._mendable[named.causes] | np.isin(named.columns, self._consulted)
-        cells = _without(cells, named.take(needed))
-        named = named.take(
-            ~np.array([cause.is_doubtful for cause in self.causes], bool)[named.causes]
-        )
-        parts.append(named._replace(reach=np.clip(named.reach, 2.0, 1e100)))
-        return parts, suspects.take(far & unnamed), cells
-
-    def _outside_box(self, cells: Cells) -> Wrong:
-        """Those within the limits have the cause 0 for now."""
-        p, box, centre = cells.target, self.box, self.centre
-        found = [off_centre(cells.rows.numeric, centre[:p], box[:, :p])]
-        for column, values in enumerate((cells.rows.target, cells.rows.offset), p):
-            if values is not None and np.isfinite(box[:, column]).any():
-                rows = np.flatnonzero((values < box[0, column]) | (values > box[1, column]))
-                found.append((rows, np.full(len(rows), column), values[rows] - centre[column]))
-        rows, columns, distances = map(np.concatenate, zip(*found, strict=True))
-        place = (distances > 0).astype(np.intp), columns
-        reach = np.abs(distances / (box - centre)[place])
-        beyond = np.abs(distances) > np.abs(self.limits - centre)[place]
-        return _not_blank(
-            Wrong(rows, columns, BEYOND_LIMITS * beyond, np.fmax(reach, 1 + 1e-9)), cells
-        )
-
-    def _misfit(self, cells: Cells, eta: np.ndarray | None = None) -> np.ndarray:
-        """`eta` holds the line's predictions, if those are at hand."""
+    def _misfit(
+        self, cells: Cells, eta: np.ndarray | None = None, reach: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`eta` and `reach` are as for `Conditionals.residuals`."""
         if self.target is None or not len(cells.rows.target):
             return np.zeros(len(cells))
         if self.uses_stand_ins and eta is None:
             cells = cells.filled()
         if isinstance(self.target, Classes):
             return self.target.scores(cells, eta)
-        residuals = self.target.residuals(cells, eta)
-        return np.fmax(largest_calibrated(residuals, self.target.limits, self.threshold), 0.0)
+        residuals = self.target.residuals(cells, eta, reach)
+        return largest_calibrated(residuals, self.target.limits, self.threshold)
 
-    def _borne_out(self, cells: Cells, beyond: Wrong, misfit: np.ndarray) -> np.ndarray:
+    def _borne_out(self, cells: Cells, far: Wrong, misfit: np.ndarray) -> np.ndarray:
         """A far value that has a large effect on a straight line is right if the target has it."""
-        law, p = self.target, cells.target
+        law, p, found = self.target, cells.target, np.zeros(len(far.rows), dtype=bool)
         if not isinstance(law, Conditionals) or law.line is None or not len(cells.rows.target):
-            return np.zeros(len(beyond.rows), dtype=bool)
-        some = cells.take(beyond.rows)
+            return found
+        possible = (misfit <= self.threshold)[far.rows] & (far.causes == BEYOND_LIMITS)
+        if not possible.any():
+            return found
+        some = cells.take((beyond := far.where(possible)).rows)
         slopes = np.r_[law.line[:p] / self.schema.spread, 1.0, 1.0][beyond.columns]
         effects = np.abs(slopes * (some.at(beyond.columns) - self.centre[beyond.columns]))
         mean, deviation = law.expect(some)
@@ -277,7 +254,8 @@ class Judge:
         telling = effects > np.maximum(_TELLING * deviation, 2 * misses)[0]
         # Two errors may cancel in the line, and then leave an ordinary target.
         telling &= 4 * np.abs(some.rows.target - self.centre[p]) > effects
-        return np.asarray(telling & (misfit[beyond.rows] <= self.threshold))
+        found[possible] = telling
+        return found
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -285,13 +263,13 @@ class Judge:
         return np.clip(self.scale.values(np.zeros((len(self.scale.origin), 1)))[:, 0], *self.box)
 
     @cached_property
-    def _by_column(self) -> dict[int, list[int]]:
-        """The numbers of the causes of single values."""
-        numbers = defaultdict(list)
-        for number, cause in enumerate(self.causes):
-            if cause.spared is not None:
-                numbers[cause.column].append(number)
-        return dict(numbers)
+    def is_named(self) -> np.ndarray:
+        """For each cause, and last for none, whether it says more than that a cell is far."""
+        return np.array([*(not isinstance(cause, Far) for cause in self.causes), False])
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        return Bounds.of(self.causes, self.centre, self.box, self.limits)
 
     @cached_property
     def _mendable(self) -> np.ndarray:
@@ -307,41 +285,16 @@ class Judge:
 
     @cached_property
     def _consulted(self) -> np.ndarray:
-        """The columns that some law reads."""
+        """A mask of the numbers' columns that some law reads."""
         used = [np.r_[law.columns, law.predictors.columns] for law in self.laws]
         own = [column for cause in self.causes if cause.spared is None for column in cause.columns]
-        return np.unique(np.concatenate([[self.schema.n_numeric], own, *used])).astype(np.intp)
+        columns = np.concatenate([[self.schema.n_numeric], own, *used])
+        return np.isin(np.arange(self.limits.shape[1]), columns)
 
 
 def largest_calibrated(z: np.ndarray, limits: np.ndarray, threshold: float) -> np.ndarray:
     """Each row's largest size of `z`, which has a column to a line, on a scale where each of the
-    `limits` is at the threshold. Within the normal range, sizes stay as they are."""
-    largest = np.maximum(z.max(axis=0), -z.min(axis=0)) if len(z) > 1 else np.abs(z[0])
-    start = min(CORE, 0.75 * threshold, 0.75 * limits.min())
-    far = np.flatnonzero(largest > start)
-    sizes = np.abs(own := z[:, far])
-    limit = np.minimum(np.where(own > 0, limits[1, :, None], limits[0, :, None]), 1e100)
-    within = start + (threshold - start) * (sizes - start) / (limit - start)
-    largest[far] = np.where(sizes > limit, sizes * threshold / limit, within).max(axis=0)
-    return largest
-
-
-def _entries(rows: np.ndarray, column: int, cause: int, reach: np.ndarray | float) -> Wrong:
-    n = len(rows)
-    return Wrong(rows, np.full(n, column), np.full(n, cause), np.broadcast_to(reach, n))
-
-
-def _not_blank(wrong: Wrong, cells: Cells) -> Wrong:
-    there = np.ones(len(wrong.rows), dtype=bool)
-    for column in np.intersect1d(wrong.columns, list(cells.blank)).tolist():
-        own = wrong.columns == column
-        there[own] = ~cells.blank[column][wrong.rows[own]]
-    return wrong.take(there)
-
-
-def _without(cells: Cells, wrong: Wrong) -> Cells:
-    for column in np.unique(wrong.columns).tolist():
-        mask = np.zeros(len(cells), dtype=bool)
-        mask[wrong.rows[wrong.columns == column]] = True
-        cells = cells.without(column, mask)
-    return cells
+    `limits` is at the threshold. Small sizes stay as they are, and NaN counts as 0."""
+    start = min(CORE, 0.75 * threshold, 0.75 * float(limits.min()))
+    z, limits = (np.require(each, float, ["C", "W", "A"]) for each in (z, limits))
+    return scores.largest_calibrated(z, limits, start, float(threshold))

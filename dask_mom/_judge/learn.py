@@ -219,13 +219,7 @@ def _stand_ins(evidence: Evidence, given: Cells, lenient: bool) -> StandIns | No
         (c.column, c.code, c.code, evidence.marginal(c.column).median) for c in offsets
     ]
     for cause, value in zip(causes, _fitted_values(evidence, given, causes), strict=True):
-        low, high = cause.spared or (-np.inf, np.inf)
-        if isinstance(cause, Code):
-            spans = [sorted((cause.code, float(np.float32(cause.code))))]
-        else:
-            below, above = np.nextafter([low, high], [-np.inf, np.inf])
-            spans = [[-np.inf, below]] * (low > -np.inf) + [[above, np.inf]] * (high < np.inf)
-        entries += [(cause.column, *span, value) for span in spans]
+        entries += [(cause.column, *span, value) for span in cause.spans]
     columns, *others = np.array(entries).T.copy()
     return StandIns(columns.astype(np.intp), *others)
 

@@ -38,9 +38,9 @@ class Scale:
         parts = self.origin, self.unit, self.centre, self.spread
         return Scale(*(part[columns] for part in parts))
 
-    def scores(self, lines: np.ndarray) -> np.ndarray:
+    def scores(self, lines: np.ndarray, in_place: bool = False) -> np.ndarray:
         """Of values with one column to a line."""
-        z = lines - self.origin[:, None]
+        z = np.subtract(lines, self.origin[:, None], out=lines if in_place else None)
         if len(bent := np.flatnonzero(self.unit)):
             z[bent] = _arcsinh(z[bent] / self.unit[bent, None]) - self.centre[bent, None]
         z *= 1 / self.spread[:, None]

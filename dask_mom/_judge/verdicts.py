@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dask_mom._judge.bounds import BEYOND_LIMITS, Wrong
 from dask_mom._judge.causes import Cause, Far, File
 from dask_mom._judge.causes.far import breaks, modes
 from dask_mom._judge.cells import Cells
@@ -15,16 +16,17 @@ from dask_mom._judge.classes import Classes
 from dask_mom._judge.conditional import CLIP, Conditionals
 from dask_mom._judge.evidence import Evidence
 from dask_mom._judge.judge import (
-    BEYOND_LIMITS,
     THRESHOLD,
     Examined,
     Found,
     Judge,
-    Wrong,
+    Swept,
     largest_calibrated,
 )
 from dask_mom._judge.marginal import Marginal
 from dask_mom._judge.tails import ALPHA, CORE, FEWEST, ends, normal_core
+from dask_mom._kernels.scores import mahalanobis
+from dask_mom._kernels.sweep import worst_cells
 from dask_mom._schema.sample import Sample
 from dask_mom._schema.schema import Schema
 
@@ -37,6 +39,7 @@ class Scores(NamedTuple):
     score: np.ndarray  # the row has a wrong cell if this is above the judge's threshold
     distance: np.ndarray  # Mahalanobis; empty where the rows have a target
     examined: Examined
+    worst: np.ndarray  # each row's entry to blame among the wrong cells, or -1
 
 
 class Blame(NamedTuple):
@@ -55,25 +58,25 @@ def column_names(schema: Schema) -> list[str]:
 
 
 @np.errstate(all="ignore")
-def score_rows(judge: Judge, cells: Cells) -> Scores:
+def score_rows(judge: Judge, cells: Cells, swept: Swept | None = None) -> Scores:
     """A row with a target is scored by that; one without, by its oddest cell."""
-    examined, threshold, distance = judge.examine(cells), judge.threshold, np.empty(0)
-    score = examined.misfit.copy()
+    examined, threshold, distance = judge.examine(cells, swept), judge.threshold, np.empty(0)
+    wrong, score = examined.wrong, examined.misfit
+    worst, reach = worst_cells(wrong[:3], wrong.reach, judge.is_named, cells.target, len(cells))
     if not len(cells.rows.target):
         # Rows that have a wrong cell are flagged anyway, and filling their blanks is slow.
-        good = np.bincount(examined.wrong.rows, minlength=len(cells)) == 0
-        blank = {j: own for j, mask in examined.cells.blank.items() if (own := mask & good).any()}
-        score, squares, joint = _feature_scores(
-            judge,
-            replace(cells, blank={**blank, **{j: examined.cells.blank[j] for j in cells.blank}}),
-        )
+        good = worst[examined.doubted] < 0
+        blank = {j: own for j, mask in examined.closer.blank.items() if (own := mask & good).any()}
+        spared = examined._replace(closer=replace(examined.closer, blank=blank))
+        seen = spared.cells() if len(examined.doubted) < len(cells) else cells.without_all(blank)
+        score, squares, joint = _feature_scores(judge, seen)
         distance = np.sqrt(squares)
         if np.isfinite(judge.distance):
             limits = np.full((2, 1), judge.distance)
             score = np.maximum(score, largest_calibrated(joint.clip(0)[None], limits, threshold))
-    np.maximum.at(score, examined.wrong.rows, threshold * examined.wrong.reach)
+    score = np.maximum(score, threshold * reach)
     score[examined.outvoted] = np.maximum(score[examined.outvoted], 2 * threshold)
-    return Scores(score, distance, examined)
+    return Scores(score, distance, examined, worst)
 
 
 def _checked(judge: Judge) -> Conditionals | None:
@@ -85,34 +88,27 @@ def _checked(judge: Judge) -> Conditionals | None:
 
 def _feature_scores(judge: Judge, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's score by its single cells; its squared Mahalanobis distance; and that distance as
-    a normal score. With z for the normal scores and r for the residuals, the square is the sum of
-    z r over each column's deviation. A column with a mass is far from normal, and has no part."""
+    a normal score. A column with a mass is far from normal, and has no part."""
     threshold, laws = judge.threshold, _checked(judge)
     columns = np.flatnonzero(np.isfinite(judge.box[:, : cells.target]).any(axis=0))
     scale, (score, squares, counts) = judge.scale[columns], np.zeros((3, len(cells)))
     limits = np.abs(scale.scores(judge.box[:, columns].T).T)
     limits = np.maximum(limits, CORE + 1e-6)  # what lies between is the causes' to score
-    joint: np.ndarray = np.zeros(len(columns))
+    joint, lines, rates = np.zeros(0, np.intp), np.full(len(columns), -1), np.zeros(0)
     if judge.features is not None:
-        joint = 1.0 * np.isin(columns, judge.features.columns[np.isnan(judge.features.masses)])
+        normal = judge.features.columns[np.isnan(judge.features.masses)]
+        joint = np.flatnonzero(np.isin(columns, normal))
+    if laws is not None:
+        lines[np.searchsorted(columns, laws.columns)] = np.arange(len(laws.columns))
+        rates = 1 / laws.deviation
     for span, tile in cells.tiles(len(columns)) if len(columns) else ():
-        z = scale.scores(tile.numbers(columns))
-        gaps = np.isnan(z)
-        z[gaps] = 0.0
+        residuals = z = tile.scores(columns, scale)
         score[span] = np.minimum(largest_calibrated(z, limits, threshold), threshold)
-        counts[span], products = joint @ ~gaps, np.minimum(z * z, 1e200)
         if laws is not None:
             residuals = laws.residuals(tile)
-            lines, excused = np.searchsorted(columns, laws.columns), np.isnan(residuals)
-            residuals[excused] = 0.0
-            score[span] = np.maximum(
-                score[span], largest_calibrated(residuals, laws.limits, threshold)
-            )
-            products[lines] = z[lines] * residuals / laws.deviation[:, None]
-            # A real group breaks the relations, so its rows are measured as if there were none.
-            if len(grouped := np.flatnonzero(joint[lines] @ (excused & ~gaps[lines]))):
-                products[:, grouped] = np.minimum(z[:, grouped] ** 2, 1.0)
-        squares[span] = np.fmax(joint @ products, 0.0)
+            given_others = largest_calibrated(residuals, laws.limits, threshold)
+            score[span] = np.maximum(score[span], given_others)
+        squares[span], counts[span] = mahalanobis(z, joint, residuals, lines, rates)
     return score, squares, chi_to_normal(squares, counts)
 
 
@@ -149,17 +145,14 @@ def distance_limit(judge: Judge, evidence: Evidence) -> float:
 
 
 @np.errstate(all="ignore")
-def blame(judge: Judge, cells: Cells, examined: Examined, rows: np.ndarray) -> Blame:
+def blame(judge: Judge, cells: Cells, scores: Scores, rows: np.ndarray) -> Blame:
     """For each of these rows, the cell that is wrong for a cause or lies farthest; failing that,
     the one whose replacement best explains the row."""
-    wrong, blanked, n = examined.wrong, examined.cells.take(rows), len(rows)
-    column, cause = np.full(n, -1), np.full(n, BEYOND_LIMITS)
-    named = np.array([c.name != Far.name for c in judge.causes] + [False])[wrong.causes]
-    order = np.lexsort((wrong.reach, wrong.columns != cells.target, named))  # the last one stands
-    order = order[np.isin(wrong.rows[order], rows)]
-    places = np.searchsorted(rows, wrong.rows[order])
-    column[places], cause[places] = wrong.columns[order], wrong.causes[order]
-    unnamed = examined.outvoted[rows] & ~np.isin(np.arange(n), places[named[order]])
+    examined, worst, named = scores.examined, scores.worst[rows], judge.is_named
+    blanked, own = examined.cells(rows), worst >= 0
+    column, cause = np.full(len(rows), -1), np.full(len(rows), BEYOND_LIMITS)
+    column[own], cause[own] = examined.wrong.columns[worst[own]], examined.wrong.causes[worst[own]]
+    unnamed = examined.outvoted[rows] & ~named[cause]
     column[unnamed], cause[unnamed] = cells.target, OUTVOTED
     if len(rest := np.flatnonzero(column < 0)):
         column[rest] = _likeliest(judge, blanked.take(rest))
@@ -173,7 +166,7 @@ def blame(judge: Judge, cells: Cells, examined: Examined, rows: np.ndarray) -> B
                 & (cause == BEYOND_LIMITS)
             ] = j
     expected = _expected(judge, blanked, column)
-    for number in np.unique(cause[cause >= 0]):
+    for number in np.unique(cause[named[np.maximum(cause, BEYOND_LIMITS)]]):
         for j in judge.causes[number].columns:
             own = np.flatnonzero((cause == number) & (column == j))
             if (
@@ -187,11 +180,11 @@ def blame(judge: Judge, cells: Cells, examined: Examined, rows: np.ndarray) -> B
 def wrong_cells(judge: Judge, cells: Cells) -> Wrong:
     """Every wrong cell: those that are wrong by themselves, and the one to blame in each row that
     does not fit without them."""
-    score, _, examined = score_rows(judge, cells)
-    rows = np.setdiff1d(np.flatnonzero(score > judge.threshold), examined.wrong.rows)
-    found = blame(judge, cells, examined, rows)
-    more = rows, found.column, found.cause, score[rows] / judge.threshold
-    return Wrong(*map(np.concatenate, zip(examined.wrong, more, strict=True)))
+    scores = score_rows(judge, cells)
+    rows = np.flatnonzero((scores.score > judge.threshold) & (scores.worst < 0))
+    found = blame(judge, cells, scores, rows)
+    more = Wrong(rows, found.column, found.cause, scores.score[rows] / judge.threshold)
+    return Wrong.joined([scores.examined.wrong, more])
 
 
 def _features(judge: Judge, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -270,26 +263,27 @@ def _expected(judge: Judge, cells: Cells, blamed: np.ndarray) -> np.ndarray:
     if not len(rows := np.flatnonzero(blamed < p)):
         return out
     means, deviations = np.zeros(len(cells)), np.ones(len(cells))
+    n_blank = sum(cells.blank.values(), np.zeros(len(cells), dtype=np.intp))
     if (laws := judge.features) is not None:
-        own = rows[np.isin(blamed[rows], laws.columns)]
+        # With most of its cells blank, a row suggests only the column's centre.
+        own = rows[np.isin(blamed[rows], laws.columns) & (n_blank[rows] <= max(p / 2, FEWEST))]
         used, lines = np.unique(np.searchsorted(laws.columns, blamed[own]), return_inverse=True)
         for span, tile in cells.take(own).tiles(p):
             found = np.broadcast_arrays(*laws[used].expect(tile))
             places = lines[span], np.arange(len(tile))
             means[own[span]], deviations[own[span]] = found[0][places], found[1][places]
     # The target tells of a wrong cell only if the rest of its row is right.
-    n_blank = sum(cells.blank.values(), np.zeros(len(cells), dtype=np.intp))
-    for column in np.unique(blamed[rows]).tolist():
-        own = np.flatnonzero(blamed == column)
-        if numeric_target and len(told := own[n_blank[own] <= 2]):
-            some = cells.take(told)
-            ordinary = some.without(column, np.ones(len(told), dtype=bool)).filled()
-            ordinary = replace(ordinary, blank={j: m for j, m in some.blank.items() if j != column})
-            law_of_cell = np.array([column]), means[None, told], deviations[None, told]
-            misfit, effect = _mended_misfit(judge, ordinary, *law_of_cell)
-            step = np.nan_to_num(misfit * effect / (1 + effect**2))[0]
-            means[told] += deviations[told] * np.where(np.abs(step) < 2 * CORE, step, 0.0)
-        out[own] = np.clip(judge.scale[[column]].values(means[None, own])[0], *judge.box[:, column])
+    telling = rows[n_blank[rows] <= 2] if numeric_target else rows[:0]
+    for column in np.unique(blamed[telling]).tolist():
+        some = cells.take(told := telling[blamed[telling] == column])
+        ordinary = some.without(column, np.ones(len(told), dtype=bool)).filled()
+        ordinary = replace(ordinary, blank={j: m for j, m in some.blank.items() if j != column})
+        law_of_cell = np.array([column]), means[None, told], deviations[None, told]
+        misfit, effect = _mended_misfit(judge, ordinary, *law_of_cell)
+        step = np.nan_to_num(misfit * effect / (1 + effect**2))[0]
+        means[told] += deviations[told] * np.where(np.abs(step) < 2 * CORE, step, 0.0)
+    values = judge.scale[blamed[rows]].values(means[rows, None])[:, 0]
+    out[rows] = np.clip(values, *judge.box[:, blamed[rows]])
     return out
 
 

@@ -8,21 +8,23 @@ from functools import cache
 
 import numpy as np
 
-from dask_mom._kernels import census, linear, reach
+from dask_mom._kernels import census, linear, scores, sweep
 from dask_mom._kernels.compile import compiling_ahead, strided
-from dask_mom._kernels.refit import SQUARED, sum_sure_rows
-from dask_mom._kernels.row_hashes import hash_rows
 
 
 @cache
 @compiling_ahead()
 def compile_ahead() -> None:
     """The kernels of the scan, of a refining pass and of screening, for float64."""
-    x, v = strided(np.zeros((1, 1))), np.zeros(1)
-    census.census(x, v, v)
-    census.raise_rates(x, v, np.zeros(1, np.intp), v, v, v)
-    hash_rows(x, np.zeros(1, np.uint64))
-    sum_sure_rows(x, np.zeros((5, 1)), v, v, (v, v), (SQUARED, 0.0), v, v)
+    x, v, places = strided(np.zeros((1, 1))), np.zeros(1), np.zeros(1, np.intp)
+    census.census(x, v, v, np.zeros(1, np.uint64))
+    census.raise_rates(x, v, places, v, v, v)
     linear.product(x, v, v, 0.0)
-    reach.product_and_reach(x, v, v, (v, v, v))
-    reach.outside(x, v, v)
+    linear.transposed_product(x, v, v)
+    sweep.sweep_rows(x, np.zeros((7, 1)))
+    sweep.outside(x, v, v)
+    sweep.name_cells(places, v, np.zeros((3, 1)), np.zeros((1, 1, 3)), 0)
+    z = np.zeros((1, 1))
+    scores.largest_calibrated(z, np.ones((2, 1)), 0.0, 1.0)
+    scores.mahalanobis(z, places, z, places, v)
+    sweep.worst_cells((places, places, places), np.ones(1), np.zeros(1, bool), 0, 1)

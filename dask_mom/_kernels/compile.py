@@ -22,7 +22,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from dask_mom._kernels.machine_code import MachineCode, make_callable_from_kernels
 
-_SMALL = 2**15  # values in a call's largest array; the interpreter takes about a microsecond each
+SMALL = 2**15  # values in a call's largest array; the interpreter takes about a microsecond each
 _PATIENCE = 1.0  # seconds, about the time to compile one kernel
 
 
@@ -79,7 +79,7 @@ class _Runner:
 
     def run(self, args: tuple[Any, ...]) -> Any:
         size = _largest(args) * (1 if self._repeats is None else args[self._repeats])
-        if size > _SMALL or _thread.compiling_ahead:
+        if size > SMALL or _thread.compiling_ahead:
             return self.code(self._reorder)(*args)
         return self.run_small(tuple(map(_in_float64, args)))
 

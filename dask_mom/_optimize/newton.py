@@ -33,18 +33,21 @@ def minimise(
     max_passes: int,
     measured: bool = False,
     until: Callable[[np.ndarray], bool] | None = None,
+    quadratic: bool = False,
 ) -> Minimum:
     """Descend until the error that is left is `tol` standard errors, as a root mean square.
 
     Each step minimises a quadratic model plus the penalty (Lee, Sun and Saunders, 2014), and is
     shortened until it descends. A pass sums the gradient, and corrects the model by its change.
     Where the sample's Hessian proves poor, or is `measured` from the start, passes sum it too.
-    It ends early at a point that passes the test `until`.
+    It ends early at a point that passes the test `until`. A `quadratic` objective is measured, and
+    its first step is its last.
     """
+    measured |= quadratic
     if (rotation := objective.rotation) is not None:
         inner = until and (lambda point: until(rotation.back(point)))
         start = rotation.forth(theta)
-        found = minimise(Rotated.of(objective), start, tol, max_passes, measured, inner)
+        found = minimise(Rotated.of(objective), start, tol, max_passes, measured, inner, quadratic)
         return found._replace(theta=rotation.back(found.theta))
     raked = needs_raking(objective)
     here = objective.evaluate(theta, measured or raked)
@@ -83,7 +86,7 @@ def minimise(
         unseen = length * promise <= _ROUNDING * abs(cost(theta, here))
         unseen |= length * np.abs(step).max() <= _ROUNDING * np.abs(theta).max()
         # Steps shrink geometrically, so the last two tell how much is left after this one.
-        if unseen or size * min(rate / max(1 - rate, 0.1), 10.0) <= tol:
+        if unseen or quadratic or size * min(rate / max(1 - rate, 0.1), 10.0) <= tol:
             return Minimum(target if length == 1.0 else theta, True, here.n_set_aside, history)
         if len(history) >= max_passes or (until and until(theta)):
             return Minimum(theta, False, here.n_set_aside, history)

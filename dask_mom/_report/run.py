@@ -132,7 +132,7 @@ class _Job:
         digest = Digest.of(self.screener, chunk, verdicts, self.plotted)
         tables = (self._table(name, chunk, verdicts) for name in self.outputs)
         flags = tally(self.screener, chunk, verdicts)
-        return tables, (digest, self.observer.visit(chunk, place, flags))
+        return tables, (digest, self.observer.visit(chunk, place, (flags, verdicts.residual)))
 
     def measure(self, chunk: Chunk, place: tuple[int, int]) -> tuple[Digest, Files]:
         return self.write(chunk, place)[1]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from dask_mom._schema.census import Census
 
 Label = str | int | float | bool
 #: A float32 or float64 array in either memory order, or a SciPy CSR array.
@@ -86,6 +88,20 @@ class Chunk:
     offset: np.ndarray | None = None  # float64, added to the linear prediction
     cluster: np.ndarray | None = None  # int64, equal within a cluster
     swallowed: tuple[Swallowed, ...] = ()
+    _census: list[Census] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    @property
+    def census(self) -> Census:
+        """Of dense numbers. Before Python 3.12, a cached property would make threads take turns."""
+        if not self._census:
+            self._census.append(Census.of(self.numeric))
+        return self._census[0]
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the numeric features have no gap and no infinity."""
+        x = self.numeric
+        return not self.census.gaps.any() if is_dense(x) else bool(np.isfinite(x.data).all())
 
     def __len__(self) -> int:
         return int(self.numeric.shape[0])

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 
 from dask_mom._errors import DataError
-from dask_mom._kernels.census import census
-from dask_mom._kernels.compile import strided
 from dask_mom._schema.chunk import Chunk, Coded, Layout, Matrix, is_dense
 
 _NAMED_COLUMNS = 5
 
 
-def usable(chunk: Chunk, *, finite: bool = False, gaps: bool = False) -> np.ndarray:
-    """True on the rows that have no missing value. `finite` vouches for the numeric features.
+def usable(chunk: Chunk, *, gaps: bool = False) -> np.ndarray:
+    """True on the rows that have no missing value.
 
     With `gaps`, features may be missing, and a row only needs its target, weight and offset.
     """
     x = chunk.numeric
     present = np.ones(len(chunk), dtype=bool)
-    if not (gaps or finite or _all_finite(x)):
+    if not (gaps or chunk.is_finite):
         present[_not_finite(x)[0]] = False
     for column in (*(() if gaps else chunk.coded), chunk.target, chunk.weights, chunk.offset):
         if column is not None:
@@ -33,7 +31,7 @@ def filled(chunk: Chunk, values: np.ndarray, label: str) -> tuple[Chunk, Any]:
     """`chunk` with `values` in its columns' numeric gaps and `label` in the others, and a sparse
     matrix that marks them all, the numeric columns first; None if there are none."""
     x, absent = chunk.numeric, [np.flatnonzero(column.codes < 0) for column in chunk.coded]
-    finite = _all_finite(x)
+    finite = chunk.is_finite
     if finite and not any(map(len, absent)):
         return chunk, None
     from scipy import sparse
@@ -50,12 +48,12 @@ def filled(chunk: Chunk, values: np.ndarray, label: str) -> tuple[Chunk, Any]:
     return replace(chunk, numeric=x, coded=coded), marks
 
 
-def count_gaps(chunk: Chunk, layout: Layout, *, finite: bool = False) -> Counter[str]:
-    """How many values each feature lacks, by its name. `finite` vouches for the numeric ones."""
+def count_gaps(chunk: Chunk, layout: Layout) -> Counter[str]:
+    """How many values each feature lacks, by its name."""
     found = {
         name: int((c.codes < 0).sum()) for name, c in zip(layout.coded, chunk.coded, strict=True)
     }
-    if not finite:
+    if not chunk.is_finite:
         counts, names = np.bincount(_not_finite(chunk.numeric)[1]), layout.numeric
         found |= {names[j]: int(counts[j]) for j in np.flatnonzero(counts)}
     return +Counter(found)
@@ -93,13 +91,6 @@ def missing_error(counts: Counter[str], where: str = "") -> DataError:
 
 def _present(column: np.ndarray | Coded) -> np.ndarray:
     return column.codes >= 0 if isinstance(column, Coded) else np.isfinite(column)
-
-
-def _all_finite(x: Matrix) -> bool:
-    if not is_dense(x):
-        return bool(np.isfinite(x.data).all())
-    zeros = np.zeros(x.shape[1])
-    return bool(census(strided(x), zeros, zeros)[0])
 
 
 def _not_finite(x: Matrix) -> tuple[np.ndarray, ...]:

@@ -148,15 +148,12 @@ class Rows:
         """The `theta` that has no slopes, and predicts `level` for a row of typical offset."""
         return self.schema.empty(level if self.offset is None else level - np.median(self.offset))
 
-    def tdot(self, v: np.ndarray, products: np.ndarray | None = None) -> np.ndarray:
-        """``A.T @ v``, for `v` of shape (n,) or (n, k). A kernel may have found its `products` with
-        the shifted numeric columns."""
+    def tdot(self, v: np.ndarray) -> np.ndarray:
+        """``A.T @ v``, for `v` of shape (n,) or (n, k)."""
         schema, p = self.schema, self.schema.n_numeric
         out = np.zeros((schema.width, *v.shape[1:]))
         total = v.sum(axis=0)
-        if products is not None:
-            out[:p] = products
-        elif not is_dense(self.numeric):
+        if not is_dense(self.numeric):
             out[:p] = self.numeric.T @ v - np.multiply.outer(schema.shift, total)
         elif v.ndim == 1:
             v = np.ascontiguousarray(v, dtype=np.float64)

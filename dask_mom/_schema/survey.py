@@ -25,10 +25,10 @@ class Observer(Protocol):
 
 
 class Sieve(Protocol):
-    """Sums some of the usable rows during the scan, so that only the others need be kept."""
+    """Does a fit's work during the scan, so that only a few of the usable rows need be kept."""
 
-    def sift(self, chunk: Chunk) -> tuple[np.ndarray, Any]:
-        """The places of the other rows, and the sums."""
+    def sift(self, chunk: Chunk, part: int) -> tuple[np.ndarray, Any]:
+        """The places of the rows to keep, and what is gathered of them all."""
 
     def combine(self, left: Any, right: Any) -> Any: ...
 
@@ -75,17 +75,17 @@ class Surveyor:
             known = self._within_limits(max(earlier, key=lambda s: s.tally.n_rows).tally + tally)
         drawn = self.sampling.draw(rows, known, self.seed, *place)
         observed = self.observer and self.observer.visit(chunk, place)
-        kept, summed = self._sifted(rows)
+        kept, summed = self._sifted(rows, place[0])
         pieces = [Piece(*place, len(rows), chunk.source, len(kept))] if len(rows) else []
         return kept, Survey(tally, pieces, [drawn], len(drawn), observed, summed)
 
-    def select(self, chunk: Chunk) -> Chunk:
+    def select(self, chunk: Chunk, part: int) -> Chunk:
         """The rows that `visit` keeps."""
-        return self._sifted(counted_rows(chunk, usable(chunk, gaps=self.gaps)))[0]
+        return self._sifted(counted_rows(chunk, usable(chunk, gaps=self.gaps)), part)[0]
 
-    def keep(self, chunk: Chunk, *_: object) -> tuple[Chunk, None]:
+    def keep(self, chunk: Chunk, place: tuple[int, int], _: object) -> tuple[Chunk, None]:
         """A visit with no survey."""
-        return self.select(chunk), None
+        return self.select(chunk, place[0]), None
 
     def measure(self, chunk: Chunk, place: tuple[int, int]) -> Survey:
         return self.visit(chunk, place)[1]
@@ -101,10 +101,10 @@ class Surveyor:
         summed = self.sieve and self.sieve.combine(left.summed, right.summed)
         return Survey(tally, left.pieces + right.pieces, drawn, settled, observed, summed)
 
-    def _sifted(self, rows: Chunk) -> tuple[Chunk, Any]:
+    def _sifted(self, rows: Chunk, part: int) -> tuple[Chunk, Any]:
         if self.sieve is None:
             return rows, None
-        rest, summed = self.sieve.sift(rows)
+        rest, summed = self.sieve.sift(rows, part)
         return rows.take(rest), summed
 
     def _within_limits(self, tally: Tally) -> Tally:

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dask_mom._errors import DataError
-from dask_mom._kernels.census import census
-from dask_mom._kernels.compile import strided
-from dask_mom._schema.chunk import Chunk, Coded, Label, Layout, Matrix, is_dense
+from dask_mom._schema.census import Census
+from dask_mom._schema.chunk import Chunk, Coded, Label, Layout, is_dense
 from dask_mom._schema.limits import MAX_CLASSES, MAX_LEVELS
 from dask_mom._schema.missing import count_gaps, count_missing, usable
 
@@ -90,14 +89,9 @@ def count(
 
     With `gaps`, a row that lacks only features is usable, and stays as it is.
     """
-    finite, *columns = _count_columns(chunk.numeric, usual)
-    present = usable(chunk, finite=finite, gaps=gaps)
+    present = usable(chunk, gaps=gaps)
     kept = counted_rows(chunk, present)
-    if kept is not chunk:
-        _, *columns = _count_columns(kept.numeric, usual)
-    unusual, first, varied = columns
-    if gaps and not finite and len(kept) and is_dense(kept.numeric):
-        first, varied = _among_gaps(kept.numeric)
+    unusual, varied, first = _count_columns(kept, usual)
     target = kept.target
     tally = Tally(
         n_rows=len(kept),
@@ -111,7 +105,7 @@ def count(
         class_totals=_count_labels(target, kept.weights),
         nonzero_targets=int(np.count_nonzero(target)) if isinstance(target, np.ndarray) else 0,
         total_weight=float(len(kept) if kept.weights is None else kept.weights.sum()),
-        gaps=count_gaps(kept, layout, finite=finite) if gaps else Counter(),
+        gaps=count_gaps(kept, layout) if gaps else Counter(),
     )
     if not present.all():
         missing = count_missing(chunk, layout, gaps=gaps)
@@ -119,21 +113,23 @@ def count(
     return kept, tally
 
 
-def _count_columns(x: Matrix, usual: np.ndarray) -> tuple[bool, np.ndarray, np.ndarray, np.ndarray]:
-    n, p = x.shape
+def _count_columns(chunk: Chunk, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tally's `unusual`, `varied` and `first`."""
+    x, p = chunk.numeric, len(usual)
     if not is_dense(x):
         nonzero = np.bincount(x.indices[x.data != 0], minlength=p)
-        return bool(np.isfinite(x.data).all()), nonzero, np.zeros(p), nonzero > 0
-    first = x[0].astype(np.float64) if n else np.zeros(p)
-    finite, unusual, varied = census(strided(x), usual, first)
-    return finite, unusual, first, varied > 0
+        return nonzero, nonzero > 0, np.zeros(p)
+    census = Census.of(x, usual) if usual.any() else chunk.census
+    if census.gaps.any():
+        return census.unusual, *_among_gaps(x)
+    return census.unusual, census.varied, census.first
 
 
 def _among_gaps(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's first value that is there, and whether another one differs from it."""
+    """Whether a column's values differ from the first one that is there, and that one."""
     there = np.isfinite(x)
     first = np.where(there.any(axis=0), x[there.argmax(axis=0), np.arange(x.shape[1])], np.nan)
-    return first.astype(np.float64), (there & (x != first)).any(axis=0)
+    return (there & (x != first)).any(axis=0), first.astype(np.float64)
 
 
 def _count_labels(column: object, weights: np.ndarray | None = None) -> Counter[Label]:

@@ -67,9 +67,10 @@ class Cleaning:
         for places, part in parts:
             cells = Cells.of(encode(part, self._with_gaps), judge.schema, part.coded)
             wrong = wrong_cells(judge, cells)
-            wrong = wrong.take((np.array(names)[wrong.causes] != Far.name) | (wrong.reach > _GROSS))
-            for column, cause in np.unique([wrong.columns, wrong.causes], axis=1).T.tolist():
-                rows = wrong.rows[(wrong.columns == column) & (wrong.causes == cause)]
+            wrong = wrong.where(
+                (np.array(names) != Far.name)[wrong.causes] | (wrong.reach > _GROSS)
+            )
+            for column, cause, rows in wrong.groups():
                 undone = None
                 if self.repair and cause >= 0:
                     undone = judge.causes[cause].undo(cells.take(rows), column)

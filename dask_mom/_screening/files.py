@@ -25,6 +25,7 @@ _CROWDING = 0.2
 #: Those are sought this many interdecile ranges out, as this many of the chunk's rows give them.
 _GROSS, _SAMPLED = 8.0, 512
 _COUNTED = 4096  # bounds the work on a chunk whose rows are all wrong
+_SINGLE = 128  # of the combinations that occur once, which are seldom a clue
 _FIELDS = {
     "source": "string",
     "n_rows": "int64",
@@ -152,10 +153,13 @@ def _spaced(cells: np.ndarray) -> np.ndarray:
 
 def _counted(names: Sequence[str], columns: np.ndarray, *keys: np.ndarray) -> Any:
     """A counter of the commonest combinations of a column's name and the keys."""
+    if not len(columns):
+        return Counter()
     table = np.array([columns, *keys], dtype=np.float64)
     table = table[:, np.lexsort(table)]
     starts = np.flatnonzero(np.diff(table, axis=1, prepend=np.nan).any(axis=0))
     counts = np.diff(starts, append=len(columns))
     chosen = np.argsort(-counts, kind="stable")[:_COUNTED]
+    chosen = chosen[(counts[chosen] > 1) | (np.arange(len(chosen)) < _SINGLE)]
     found = zip(table[:, starts[chosen]].T.tolist(), counts[chosen].tolist(), strict=True)
     return Counter({(names[int(j)], *rest): count for (j, *rest), count in found})

@@ -17,8 +17,8 @@ def with_infinities(chunk: Chunk, verdicts: Verdicts) -> Verdicts:
         entries = np.flatnonzero(np.isinf(x.data))
         rows = np.searchsorted(x.indptr, entries, side="right") - 1
         verdicts = _blaming(verdicts, rows, x.indices[entries], FEATURE)
-    elif (infinite := np.isinf(x)).any():
-        rows, columns = np.nonzero(infinite)
+    elif not chunk.is_finite:
+        rows, columns = np.nonzero(np.isinf(x))
         verdicts = _blaming(verdicts, rows, columns, FEATURE)
     if isinstance(target, np.ndarray):
         rows = np.flatnonzero(np.isinf(target))

@@ -88,7 +88,7 @@ def explained(
     column, cause = np.full(len(cells), NO_COLUMN, np.int32), np.full(len(cells), NO_CAUSE, np.int8)
     expected = np.full(len(cells), np.nan)
     if len(rows := np.flatnonzero(scores.score > threshold)):
-        found, names = verdicts.blame(judge, cells, scores.examined, rows), cause_names(judge)
+        found, names = verdicts.blame(judge, cells, scores, rows), cause_names(judge)
         cause[rows] = np.array([names.index(n) for n in verdicts.cause_names(judge)])[found.cause]
         column[rows], expected[rows] = screened_columns(judge.schema, found.column), found.expected
     return column, cause, expected

@@ -48,15 +48,14 @@ class LinearJudge:
         # Mending copies the chunk, so a plain line mends only its rows that need it.
         rows = encode(chunk, self._as_read if is_linear else schema)
         cells = Cells.of(rows, judge.schema, chunk.coded)
-        scores, possible = score_rows(judge, cells), is_possible(self.family, rows)
+        swept = judge.sweep(cells, (rows, self.theta), judge.schema.spread)
+        scores, possible = score_rows(judge, cells, swept), is_possible(self.family, rows)
         column, cause, expected = explained(judge, cells, scores, threshold)
         score, misfit = scores.score, scores.examined.misfit
-        if is_linear:
-            eta, leverage = cells.sweep(self.theta, judge.schema.spread)
-            for _, own in schema.stand_ins.places(rows.numeric) if schema.stand_ins else ():
+        eta, leverage = swept.eta, swept.reach
+        if is_linear and schema.stand_ins is not None:
+            for _, own in schema.stand_ins.places(rows.numeric):
                 eta[own] = rows.take(own).mended(schema).predict(self.theta)
-        else:
-            eta, leverage = rows.predict(self.theta), cells.reach(judge.schema.spread)
         reason = np.where(leverage > LEVERAGE, np.int8(codes.GOOD_LEVERAGE), np.int8(codes.OK))
         residual, weight = np.full(len(rows), np.nan), 1.0 * (score <= self.threshold)
         if chunk.target is not None:

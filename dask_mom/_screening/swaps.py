@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from dask_mom._findings.quantiles import quantiles
+from dask_mom._judge.tails import LEVERAGE
 from dask_mom._schema.chunk import Chunk, is_dense
 from dask_mom._screening.judge import GOOD_LEVERAGE, Verdicts
 from dask_mom._screening.screener import Screener
@@ -27,8 +29,10 @@ def find_swaps(screener: Screener, chunk: Chunk, verdicts: Verdicts) -> Counter[
         return Counter()
     rows = rows[:: -(-len(rows) // _ROWS)]
     scale = screener.judge.judge.scale[np.arange(p)]
-    middles = np.nanmedian(chunk.numeric[rows], axis=0).astype(np.float64)
+    middles = quantiles(chunk.numeric[rows].astype(np.float64), [0.5])[0]
     oddness = np.nan_to_num(np.abs(scale.scores(middles[:, None])[:, 0]))
+    if np.count_nonzero(oddness > LEVERAGE) > 2:
+        return Counter()
     first = column if 0 <= column < p else int(oddness.argmax())
     # How odd the first column's values would be in each other one, and that one's in the first.
     here = scale.scores(np.full((p, 1), middles[first]))[:, 0]

@@ -9,6 +9,7 @@ from distributed import Client
 from dask_mom import DataError, MOMClassifier, MOMRegressor, read_table
 from dask_mom._compose import pilot
 from dask_mom._io.parquet.row_groups import RowGroup
+from dask_mom._mom import excerpt
 from tests.helpers import coefficients, local_cluster
 
 N_FILES, FILE_ROWS = 64, 5000
@@ -128,3 +129,26 @@ def test_neither_the_cluster_nor_its_budgets_change_the_result(frame, tmp_path):
         np.testing.assert_array_equal(coefficients(fit(table)), expected)
     with local_cluster() as cluster, Client(cluster), dask.config.set({"mom.memory-budget": 0}):
         np.testing.assert_array_equal(coefficients(fit(table)), expected)
+
+
+@pytest.mark.parametrize("shuffle", ["within", "global"])
+def test_rounds_draw_their_blocks_in_the_scan_and_keep_nothing_else(
+    frame, tmp_path, monkeypatch, shuffle
+):
+    monkeypatch.setattr(excerpt, "_MAX_ROWS", 2**15)
+    table, options = stored(frame, tmp_path), {"refine": False, "shuffle": shuffle, "max_iter": 40}
+    with dask.config.set({"mom.memory-budget": "4MB", "mom.disk-budget": 0}):
+        drawn = fit(table, **options)
+    monkeypatch.setattr(pilot, "MIN_VALUES", 2**60)
+    cached = fit(table, **options)
+    assert drawn.n_passes_ < 1.2 < 1.9 < cached.n_passes_
+    np.testing.assert_allclose(coefficients(drawn), coefficients(cached), rtol=1e-9)
+
+
+def test_rounds_that_need_more_than_the_drawn_blocks_read_again(frame, tmp_path, monkeypatch):
+    table = stored(frame.assign(a=frame.a.clip(-3), b=np.log(frame.b), squared=frame.o), tmp_path)
+    drawn = MOMRegressor(refine=False, max_iter=3).fit(table, "squared", features=["a", "b"])
+    monkeypatch.setattr(pilot, "MIN_VALUES", 2**60)
+    cached = MOMRegressor(refine=False, max_iter=3).fit(table, "squared", features=["a", "b"])
+    assert drawn.n_passes_ > cached.n_passes_
+    np.testing.assert_allclose(coefficients(drawn), coefficients(cached), rtol=1e-9)

@@ -64,7 +64,7 @@ def test_a_fit_that_lost_to_the_bad_rows_warns():
 def test_too_few_passes_warn():
     X, y, _ = linear_data(200_000)
     with pytest.warns(FitWarning, match="did not converge"):
-        model = MOMRegressor(max_iter=1, tol=1e-9).fit(X, y)
+        model = MOMRegressor(loss="huber", max_iter=1, tol=1e-9).fit(X, y)
     assert not model.converged_
 
 

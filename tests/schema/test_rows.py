@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from dask_mom._kernels.census import census
-from dask_mom._kernels.compile import strided
+from dask_mom._schema.census import Census
 from dask_mom._schema.chunk import Chunk, Coded, Layout
 from dask_mom._schema.rows import encode
 from dask_mom._schema.schema import Schema
@@ -52,7 +51,8 @@ def test_census_matches_numpy(form, poison):
     x = np.round(FORMS[form])
     x[-1, -1] = poison
     usual, first = np.array([0.0, 1, 0]), x[0].astype(float)
-    finite, unusual, varied = census(strided(x), usual, first)
-    assert finite == np.isfinite(x).all()
+    hashes, gaps, unusual, varied, _ = Census.of(x, usual)
+    assert hashes.tolist() == Census.of(np.array(x, float, order="C")).hashes.tolist()
+    assert gaps.tolist() == (~np.isfinite(x)).sum(axis=0).tolist()
     assert unusual.tolist() == (x != usual).sum(axis=0).tolist()
-    assert varied.tolist() == (x != first).sum(axis=0).tolist()
+    assert varied.tolist() == (x != first).any(axis=0).tolist()

@@ -36,8 +36,11 @@ class Cause:
         yield from ()
 
     def cells(self, cells: Cells) -> np.ndarray:
-        """A mask of the rows whose cell is wrong for this cause."""
-        raise NotImplementedError
+        """A mask of the rows whose cell is wrong for this cause. By default, it is in `spans`."""
+        values, found = cells.column(self.column), np.zeros(len(cells), dtype=bool)
+        for low, high in self.spans:
+            found |= (values >= low) & (values <= high)
+        return found
 
     def describe(self, names: list[str]) -> str:
         """What is wrong, as the end of a sentence that starts "In 12 rows, "."""
@@ -60,6 +63,13 @@ class Cause:
     def spared(self) -> tuple[float, float] | None:
         """For a cause that needs no other cell, the bounds within which it finds none."""
         return None
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        """For such a cause, the closed ranges of the values that it finds."""
+        low, high = self.spared or (-np.inf, np.inf)
+        below, above = np.nextafter([low, high], [-np.inf, np.inf]).tolist()
+        return [(-np.inf, below)] * bool(low > -np.inf) + [(above, np.inf)] * bool(high < np.inf)
 
     @property
     def sure(self) -> tuple[float, float] | None:

@@ -10,7 +10,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from dask_mom._judge.causes.base import Cause
-from dask_mom._judge.cells import Cells
 from dask_mom._judge.evidence import Evidence, Proposal, Strength
 from dask_mom._judge.marginal import Marginal
 from dask_mom._judge.tails import CORE, FEWEST, GROSS, MOST, RISK, poisson_tail
@@ -82,10 +81,6 @@ class Code(Cause):
             if cause not in evidence.causes and column < evidence.cells.target and unlike:
                 yield Proposal(replace(cause, doubtful=True), rows, chance, Strength.CERTAIN)
 
-    def cells(self, cells: Cells) -> np.ndarray:
-        values = cells.column(self.column)
-        return (values == self.code) | (values == np.float32(self.code))
-
     def describe(self, names: list[str]) -> str:
         start = f"{names[self.column]!r} is {self.code:g}, which "
         if self.doubtful:
@@ -100,6 +95,14 @@ class Code(Cause):
     def spared(self) -> tuple[float, float]:
         inside = self.code + (-1 if self.above else 1) * (1e-6 * abs(self.code) + 1e-30)
         return (-np.inf, inside) if self.above else (inside, np.inf)
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        """A file may hold the code in single precision."""
+        with np.errstate(over="ignore"):
+            single = float(np.float32(self.code))
+        single = single if np.isfinite(single) else self.code
+        return [(min(self.code, single), max(self.code, single))]
 
     @property
     def is_doubtful(self) -> bool:

@@ -93,7 +93,7 @@ class Factor(Cause):
 
 
 def _is_copy(values: np.ndarray, rows: np.ndarray) -> bool:
-    """Whether these values have the others' signs, and vary and repeat as they do, like a multiple."""
+    """Whether these values have the others' signs, and vary and repeat as they do."""
     own, rest = (values[each & (np.abs(values) > 0)] for each in (rows, ~rows))
     spreads = [np.subtract(*np.quantile(np.log(np.abs(each)), [0.9, 0.1])) for each in (own, rest)]
     same_signs = abs(np.mean(own > 0) - np.mean(rest > 0)) < 0.1 + 1 / np.sqrt(len(own))

@@ -93,10 +93,7 @@ class Far(Cause):
                 yield Proposal(cause, rows, crowd.chance, Strength.WEAK)
 
     def cells(self, cells: Cells) -> np.ndarray:
-        if self.ratio is not None:
-            return self.ratio.cells(cells)
-        values = cells.column(self.column)
-        return (values < self.low) | (values > self.high)
+        return super().cells(cells) if self.ratio is None else self.ratio.cells(cells)
 
     def describe(self, names: list[str]) -> str:
         name = repr(names[self.column])

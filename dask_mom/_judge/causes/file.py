@@ -12,7 +12,7 @@ import numpy as np
 
 from dask_mom._judge.causes.base import Cause
 from dask_mom._judge.cells import Cells
-from dask_mom._kernels.row_hashes import mix
+from dask_mom._kernels.census import mix
 
 _HASHED = 4  # features that tell its rows from others, beside the target
 

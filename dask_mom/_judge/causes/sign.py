@@ -31,9 +31,6 @@ class Sign(Cause):
             chance = mirror_chance(-marginal.ordered[:n_negative], Marginal(values[values > 0]))
             yield Proposal(cls(column), values < 0, chance, Strength.WEAK)
 
-    def cells(self, cells: Cells) -> np.ndarray:
-        return cells.column(self.column) < 0
-
     def describe(self, names: list[str]) -> str:
         return (
             f"{names[self.column]!r} is negative, and mirrors the other values. That is a wrong "
