@@ -206,7 +206,7 @@ class Sketched(LimitedMemory):
             chances[:] = 1.0
         drawn = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0.0) > 0
         few = Terms(rows.take(drawn), family, weights[drawn] / chances[drawn], eta[drawn], drawn)
-        hessian = few.hessian()
+        hessian = few.hessian(rough=True)
         # A column that the drawn rows hardly hold keeps some of its curvature in the others.
         floor = rows.squares(curvature).repeat(eta.shape[1])
         solve = factorise(hessian, self.ridge + _UNSEEN * floor / eta.shape[1])

@@ -119,9 +119,11 @@ class Rows:
         elif theta.ndim == 1:
             eta = linear.product(strided(self.numeric), schema.shift, slopes, float(intercept))
         else:
-            eta = np.empty((len(self), theta.shape[1]))
+            lines = np.empty((theta.shape[1], len(self)))  # so that sums over classes vectorise
             for span in self.spans():
-                eta[span] = (self.numeric[span] - schema.shift) @ slopes + intercept
+                np.matmul(slopes.T, (self.numeric[span] - schema.shift).T, out=lines[:, span])
+            lines += intercept[:, None]
+            eta = lines.T
         return self._with_levels(eta, theta)
 
     def completed(self, products: np.ndarray, theta: np.ndarray) -> np.ndarray:
@@ -255,12 +257,13 @@ class Rows:
     def densified(self) -> Rows:
         return self if is_dense(self.numeric) else replace(self, numeric=self.numeric.toarray())
 
-    def outer_gram(self, v: np.ndarray) -> np.ndarray:
+    def outer_gram(self, v: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """The Gram matrix over ``theta.ravel()`` of each row of A times its row of `v`, (n, k)."""
         size = self.schema.width * v.shape[1]
         out, step = np.zeros((size, size)), max(_TILE_VALUES // size, min(size, 1024))
         for span in (slice(start, start + step) for start in range(0, len(self), step)):
-            tile = (self.take(span).dense()[:, :, None] * v[span, None, :]).reshape(-1, size)
+            x, own = (np.asarray(each, dtype, "C") for each in (self.take(span).dense(), v[span]))
+            tile = (x[:, :, None] * own[:, None, :]).reshape(-1, size)
             out += tile.T @ tile
         return out
 

@@ -166,7 +166,7 @@ ROWS = Record(
     target=Array("n") | CODED,
     weights=Array("n") | NULL,
     offset=Array("n") | NULL,
-    omitted=("source", "first_row", "index", "ids", "carried", "cluster", "swallowed"),
+    omitted=("source", "first_row", "index", "ids", "carried", "cluster", "swallowed", "_census"),
     gives=lambda rows: {"n": (len(rows),)},
 )
 SAMPLE = Record(
