@@ -9,6 +9,7 @@ BENCHMARKS = {
     "dask-ml": "in_memory.against_dask_ml",
     "glum": "in_memory.against_glum",
     "classes": "in_memory.many_classes",
+    "wide-detector": "in_memory.wide_detector",
     "robust": "in_memory.against_robust",
     "r": "in_memory.against_r",
     "files": "from_files.fits",

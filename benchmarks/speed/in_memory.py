@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import flights, problems
 from benchmarks.speed import rivals
 from benchmarks.speed.measure import Run
-from dask_mom import MOMClassifier, MOMRegressor
+from dask_mom import MOMClassifier, MOMOutlierDetector, MOMRegressor, save
 
 IN_R = {"lmrob": ("robustbase", rivals.lmrob), "sparseLTS": ("robustHD", rivals.sparse_lts)}
 
@@ -92,13 +92,27 @@ def against_glum(run: Run) -> None:
 def many_classes(run: Run) -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(run.rows(50_000), 20))
-    for k in (500, 50):  # the larger first, while the process has kept no memory
-        y = (X @ rng.normal(size=(20, k)) + rng.gumbel(size=(len(X), k))).argmax(axis=1)
+    for k, signal in ((500, 1), (50, 1), (10, 20)):  # the largest while no memory has been kept
+        scores = signal * X @ rng.normal(size=(20, k))
+        y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
         models = {"dask_mom": MOMClassifier(), "scikit-learn": LogisticRegression(max_iter=1000)}
         for name, model in list(models.items())[: 1 if k == 500 else 2]:
-            found = run.time(partial(model.fit, X, y), repeats=1, warm=k == 50)
-            work = f"{len(X):,} x 20, {k} classes"
+            found = run.time(partial(model.fit, X, y), repeats=1 if k > 50 else None, warm=k <= 50)
+            work = f"{len(X):,} x 20, {k} {'well-separated ' * (signal > 1)}classes"
             run.record(work, name, seconds=found.seconds, peak_mb=found.peak_mb)
+
+
+def wide_detector(run: Run) -> None:
+    """How the detector's time and model file grow from 50 columns to 500."""
+    first: dict[str, float] = {}
+    for d in (50, 500):
+        X = problems.regression("leverage", 0.05, n=run.rows(100_000), d=d).X
+        fit = run.time(partial(MOMOutlierDetector().fit, X))
+        save(fit.result, path := run.folder / "detector.json")
+        figures = {"fit": fit.seconds, "screen": run.time(partial(fit.result.screen, X)).seconds}
+        figures["file_kb"] = path.stat().st_size / 1e3
+        growth = {f"{name}_times": x / first.setdefault(name, x) for name, x in figures.items()}
+        run.record(f"detector, {len(X):,} x {d}", "dask_mom", **figures, **growth)
 
 
 def against_robust(run: Run) -> None:

@@ -43,7 +43,7 @@ def against_published(run: Run) -> None:
 
 
 def growth(run: Run) -> None:
-    """The time after the scan, from zarr. The larger table and its cache take 34 GB of disk."""
+    """The time after the scan, from zarr. The larger table takes 17 GB of disk."""
     for task, names in (("regression", list(MODELS)[:3]), ("classification", ["logistic"])):
         first: dict[str, float] = {}
         for n in (10_000_000, 100_000_000):
