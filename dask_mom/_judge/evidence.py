@@ -48,7 +48,8 @@ class Proposal:
 
 class Evidence:
     """`cells` are the sampled rows in random order, `columns` the numbers that are examined, and
-    `n_rows` the table's size. The columns in `ignored` predict nothing."""
+    `n_rows` the table's size. The columns in `ignored` predict nothing. `files` numbers each row's
+    file or stored chunk."""
 
     def __init__(
         self,
@@ -57,7 +58,9 @@ class Evidence:
         n_rows: int,
         ignored: Collection[int] = (),
         novelty: Mapping[int, float] | None = None,
+        files: np.ndarray | None = None,
     ) -> None:
+        self.files = np.zeros(len(cells), np.intp) if files is None else files
         self.novelty = novelty or {}
         self.cells, self.columns, self.n_rows, self.ignored = cells, columns, n_rows, ignored
         self.causes: list[Cause] = []
@@ -215,12 +218,32 @@ class Evidence:
             return False
         if proposal.strength is not Strength.CERTAIN and proposal.rows.mean() > MOST:
             return False
-        return not self.is_real_group(proposal.cause.columns, proposal.rows, proposal.strength)
+        cause, named = proposal.cause, proposal.cause.name != "far"
+        return not self.is_real_group(cause.columns, proposal.rows, proposal.strength, named)
 
-    def is_real_group(self, columns: tuple[int, ...], rows: np.ndarray, strength: Strength) -> bool:
+    def fills_files(self, column: int, rows: np.ndarray) -> bool:
+        """Whether these rows are whole files of a table that is not sorted by the column.
+
+        Files hold different rows by nature, so it says little that those rows differ.
+        """
+        values = self.values(column)
+        there = np.abs(values) > 0
+        counts = np.bincount(self.files[there])
+        if len(voters := np.flatnonzero(counts >= FEWEST)) < FEWEST / 2:
+            return False
+        shares = np.bincount(self.files[there], rows[there])[voters] / counts[voters]
+        if ((shares > 0.1) & (shares < 2 / 3)).any() or shares.max() < 2 / 3:
+            return False
+        means = np.bincount(self.files[there], self.marginal(column).rank(values[there]))
+        return len(np.unique(np.sign(np.diff(means[voters] / counts[voters])))) > 1
+
+    def is_real_group(
+        self, columns: tuple[int, ...], rows: np.ndarray, strength: Strength, named: bool = False
+    ) -> bool:
         """Whether the rest of these rows accounts for their cells in the `columns`.
 
         The rest of a large city's row is unusual too. That of a row with a wrong cell is ordinary.
+        With `named`, a cause already explains why the cells lie far out.
         """
         if strength is Strength.CERTAIN or (rows & ~self.wrong).sum() < MOST * rows.sum():
             return False
@@ -240,10 +263,9 @@ class Evidence:
         if self._is_foretold(columns, group, others):
             return True
         is_group = len(group) > 2 * FEWEST and self.values(columns[0])[group].std() > 0
-        if strength is Strength.STRONG and is_group and 0 < is_far.mean() < MOST:
-            strength = (
-                Strength.CLEAR
-            )  # a place of its own, as rows from elsewhere are far throughout
+        # A place of its own is far in a few columns, and rows from elsewhere are far throughout.
+        if strength is Strength.STRONG and is_group and not named and 0 < is_far.mean() < MOST:
+            strength = Strength.CLEAR
         return strength in _ALIKE and self._difference(columns, group, others) > _ALIKE[strength]
 
     def _fills_levels(

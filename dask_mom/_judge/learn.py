@@ -54,7 +54,7 @@ def learn_judge(
     labels = sample.raw.coded if novelty and sample.raw else ()
     given = Cells.of(sample.rows, schema, labels)
     columns, reach = _examined(given, ignored)
-    evidence = Evidence(given, columns, sample.n_rows, ignored, novelty or {})
+    evidence = Evidence(given, columns, sample.n_rows, ignored, novelty or {}, sample.chunks)
     as_numbers = {*trusted, given.target} if schema.classes else trusted  # a class only predicts
     numbers = [j for j in columns.tolist() if len(evidence.marginal(j))]
     judged = [j for j in (*evidence.novelty, *numbers) if j not in as_numbers]

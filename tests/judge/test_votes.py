@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dask_mom import MOMClassifier, MOMRegressor, load, read_table, save
+from dask_mom import MOMClassifier, MOMOutlierDetector, MOMRegressor, load, read_table, save
 from dask_mom._judge import votes
 
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.DataWarning")
@@ -41,6 +41,31 @@ def test_a_file_in_other_units_is_left_out_and_known_again(column, factor, tmp_p
         assert "07.parquet" in model.causes_.query("cause == 'file'").message.item()
         assert set(rows.cause[file == 7]) == {"file"}
     assert not model.screen(good[file == 7]).is_outlier.any()  # once it is corrected
+
+
+def sites(factor):
+    """The eighth site is among the warmer ones, and its wages are wrong by the factor."""
+    rng, file = np.random.default_rng(0), np.arange(6000) // 300
+    warmth = np.where(np.arange(20) == 7, 1.0, rng.normal(size=20))[file]
+    table = pd.DataFrame({"warmth": rng.normal(warmth, 0.3), "skill": rng.normal(size=6000)})
+    wage = np.exp(rng.normal(3 + table.skill / 2, 0.3))
+    return table.assign(wage=wage * np.where(file == 7, factor, 1))
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(-1, "sign"), (10, "factor")])
+def test_a_cause_that_fills_a_file_is_found_although_its_rows_differ(factor, cause):
+    found = MOMOutlierDetector().fit(lazy(sites(factor))).causes_
+    assert found[["column", "cause", "value"]].to_numpy().tolist() == [["wage", cause, factor]]
+    assert found.n_rows.item() == pytest.approx(300, abs=3)
+
+
+def test_a_plain_factor_is_found_in_one_site_without_files():
+    assert MOMOutlierDetector().fit(sites(100)).causes_.value.tolist() == [100]
+
+
+def test_the_files_of_a_sorted_column_are_no_evidence():
+    table = sites(-1).sort_values("wage")
+    assert MOMOutlierDetector().fit(lazy(table)).causes_.empty
 
 
 def test_many_small_shares_of_a_large_table_vote_in_a_pass():

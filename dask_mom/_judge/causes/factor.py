@@ -56,7 +56,7 @@ class Factor(Cause):
                 ordered[~_beyond(ordered, cut)], deviation
             )
             misses = np.abs(np.log(FACTORS) - shift)
-            plain = abs(shift) > max(2 * FEWEST * deviation, np.log(FEWEST))
+            plain = abs(shift) > max(FEWEST * deviation, np.log(FEWEST))
             slack = deviation * (0.25 + CORE / np.sqrt(rows.sum())) + plain * abs(shift) / 16
             # Undoing the factor must leave the values as close to their rows as the others are.
             cured = np.median(np.abs(ratios[rows] - shift)) < 2 * deviation
@@ -69,6 +69,7 @@ class Factor(Cause):
                 # Rows may foretell a high value, but none that is so many times the column's.
                 rest = np.log(np.abs(values[~rows & (np.abs(values) > 0)]))
                 alone = plain and abs(shift) > FEWEST * np.subtract(*np.quantile(rest, [0.84, 0.5]))
+                plain = plain or evidence.fills_files(column, rows)
                 strength = Strength.STRONG if plain else Strength.WEAK
                 yield Proposal(cause, rows, chance, Strength.GROSS if alone else strength)
 

@@ -12,7 +12,7 @@ from dask_mom._judge.causes.base import Cause
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.evidence import Evidence, Proposal, Strength
 from dask_mom._judge.marginal import Marginal
-from dask_mom._judge.tails import FEWEST, MOST, normal_tail
+from dask_mom._judge.tails import ALPHA, FEWEST, MOST, normal_tail
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,10 @@ class Sign(Cause):
             and marginal.distinct[:3].max() < 0 < marginal.median
         ):
             chance = mirror_chance(-marginal.ordered[:n_negative], Marginal(values[values > 0]))
-            yield Proposal(cls(column), values < 0, chance, Strength.WEAK)
+            whole = chance < ALPHA and evidence.fills_files(column, values < 0)
+            yield Proposal(
+                cls(column), values < 0, chance, Strength.STRONG if whole else Strength.WEAK
+            )
 
     def describe(self, names: list[str]) -> str:
         return (
