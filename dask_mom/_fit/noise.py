@@ -12,6 +12,8 @@ from dask_mom._families import Family, Huber, Logistic, Squared, probabilities
 from dask_mom._families.classes import log_loss
 from dask_mom._optimize.newton import minimise
 from dask_mom._optimize.objective import Objective, Terms, evenly
+from dask_mom._schema.chunk import is_dense
+from dask_mom._schema.rows import Rows
 
 _CLIPPED = 0.01  # the share of the residuals that a symmetric heavy tail may have clipped
 _FEWEST = 100  # rows in the tails, or contrary labels, for their pattern to be known
@@ -78,7 +80,31 @@ def with_label_noise(objective: Objective, theta: np.ndarray) -> Family | None:
     variances = weights**2 * rates * (1 - rates)
     variances = np.r_[np.bincount(cells, variances), some.squares(variances)]
     flat = (gaps**2 <= (_CHANCE**2 + 2 * np.log(len(gaps))) * variances).all()
-    return Logistic(noise) if flat and len(np.unique(likeliest[sure][contrary])) > 1 else None
+    if not flat or len(np.unique(likeliest[sure][contrary])) < 2:
+        return None
+    plain = objective.evaluate(theta)
+    saved = (plain.value - profile(best)) / plain.weight
+    return Logistic(noise) if saved > 2 * _saved_by_bends(rows, eta) else None
+
+
+def _saved_by_bends(rows: Rows, eta: np.ndarray) -> float:
+    """How much of the mean loss a bend in each column would save, by one Newton step.
+
+    An effect that levels off leaves contrary labels among the surest rows too. A bend at the median
+    is a rough copy of such a curve, so a floor must save far more.
+    """
+    if not is_dense(rows.numeric):
+        return 0.0
+    x = rows.numeric - np.median(rows.numeric, axis=0)
+    design = np.column_stack([x / rows.schema.spread, np.ones(len(x))])
+    design = np.column_stack([np.abs(design[:, :-1]), design])
+    chances, weights = _every_class(eta).T, rows.weigh(np.ones(len(rows)))
+    total = 0.0
+    for label, chance in enumerate(chances):
+        gradient = weights * ((rows.target == label) - chance) @ design
+        hessian = design.T * (weights * chance * (1 - chance)) @ design
+        total += gradient @ np.linalg.pinv(hessian, hermitian=True) @ gradient / 2
+    return float(total * (1 - 1 / len(chances)) / weights.sum())
 
 
 def _every_class(eta: np.ndarray) -> np.ndarray:

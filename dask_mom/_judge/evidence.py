@@ -253,7 +253,7 @@ class Evidence:
             others &= self.values(columns[0]) != 0
         if not len(group) or others.sum() < FEWEST:
             return False
-        is_far = self._far_features(group)
+        is_far = self.far_features(group)
         if is_far.any() and self._contradicts_target(group, others, strength):
             return False
         if strength is Strength.FAINT or self._fills_levels(columns, group, others):
@@ -320,7 +320,7 @@ class Evidence:
             n_apart += abs(own.median - rest.median) > CLIP * rest.typical
         return n_apart
 
-    def _far_features(self, group: np.ndarray) -> np.ndarray:
+    def far_features(self, group: np.ndarray) -> np.ndarray:
         """For each numeric predictor, whether most of these rows are far in it."""
         lines = np.flatnonzero(self.predictors.columns < self.cells.target)
         return np.asarray(np.median(np.abs(self.design[:, group[:ROWS]][lines]), axis=1) > CORE)

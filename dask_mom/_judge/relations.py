@@ -214,6 +214,8 @@ def _limits(
                 is_far or size > CLIP * GROSS or (find is normal and (size > LEVERAGE or is_plain))
             ):
                 strength = Strength.GROSS
+            if not peers and strength is not Strength.WEAK and _is_regime(evidence, rows):
+                strength = Strength.CLEAR
             if not evidence.is_real_group((column,), rows, strength):
                 cuts = np.minimum(cuts, np.maximum([-low, high], nearest))
                 evidence.wrong |= rows & (rows.mean() < MOST)
@@ -230,9 +232,24 @@ def _limits(
     return np.minimum(cuts, np.maximum(reach, normal_limit(evidence.n_rows))), band
 
 
+def _is_regime(evidence: Evidence, rows: np.ndarray) -> bool:
+    """Whether these rows may follow a law of their own: their features vary within the usual range,
+    and their targets lie at one end. If the features differ much too, no one cell explains both."""
+    target = evidence.cells.target
+    ranks = evidence.marginal(target).rank(evidence.values(target)[rows])
+    if rows.sum() <= FEWEST or abs(np.median(ranks) - 1 / 2) <= 1 / 4:
+        return False
+    scores = evidence.design[: len(evidence.predictors.columns), rows]
+    return _varies(scores) and not evidence.far_features(np.flatnonzero(rows)).any()
+
+
+def _varies(scores: np.ndarray) -> bool:
+    """Whether the middle half of any line of normal scores is wider than a clump's."""
+    return bool((np.diff(np.nanquantile(scores, [0.25, 0.75], axis=1), axis=0) >= 1 / 2).any())
+
+
 def _is_clump(laws: Conditionals, cells: Cells) -> bool:
     """Whether these rows are all alike, and odd in half of their cells. A real group varies."""
     cells = cells.take(slice(ROWS))
     odd = np.median(np.nan_to_num(np.abs(laws.residuals(cells))), axis=1) > CLIP
-    quartiles = np.nanquantile(laws.response.scores(cells.numbers(laws.columns)), [0.25, 0.75], 1)
-    return bool(odd.mean() > MOST and np.diff(quartiles, axis=0).max() < 1 / 2)
+    return odd.mean() > MOST and not _varies(laws.response.scores(cells.numbers(laws.columns)))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from dask_mom import DataError, DataWarning, FitWarning, MOMClassifier, MOMRegressor
 from tests.helpers import coefficients, linear_data, logistic_data
@@ -31,6 +31,27 @@ def test_a_curve_along_a_long_tail_gives_least_squares(curve, rng):
     X = rng.lognormal(0, 1, (4000, 1))
     y = curve(X[:, 0]) + rng.normal(size=4000)
     assert MOMRegressor().fit(X, y).score(X, y) > LinearRegression().fit(X, y).score(X, y) - 0.03
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2])
+def test_a_region_with_a_law_of_its_own_stays(rng, share):
+    """No column names the region, but both its depths and its targets differ from the others'."""
+    apart = rng.random(2000) < share
+    X = np.column_stack([rng.normal(2 * apart, np.where(apart, 0.3, 1)), rng.normal(size=2000)])
+    y = np.where(apart, -5 + X[:, 1], X @ [2, 1]) + rng.normal(0, 0.3, 2000)
+    assert MOMRegressor().fit(X, y).n_set_aside_ == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_effect_that_levels_off_is_not_taken_for_random_labels(seed):
+    rng = np.random.default_rng(seed)
+    weeks, other = rng.exponential(6, 2000), rng.normal(size=2000)
+    X = np.column_stack([weeks, other])
+    y = rng.logistic(size=2000) < 0.8 * np.minimum(weeks, 4) - 2 + other / 2
+    classical = LogisticRegression(C=1e9).fit(X, y)
+    assert MOMClassifier().fit(X, y).predict_proba(X) == pytest.approx(
+        classical.predict_proba(X), abs=0.01
+    )
 
 
 def test_codes_may_outnumber_the_ones_of_a_flag(rng):
