@@ -7,24 +7,18 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_limit = ExitStack()
-_holders = 0
+_owner = threading.Lock()
 _controller = cache(ThreadpoolController)
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """The limit is the whole process's, so the first task in sets it and the last out lifts it."""
-    global _holders
-    with _lock:
-        if not _holders:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _holders += 1
-    try:
+    """The limit is the whole process's, and threadpoolctl lets only the thread that set it lift it.
+
+    So the first thread in does both. A driver enters before its tasks, and so covers them all.
+    """
+    with ExitStack() as held:
+        if _owner.acquire(blocking=False):
+            held.callback(_owner.release)
+            held.enter_context(_controller().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
-                _limit.close()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from dask_mom._engine.blas import single_threaded_blas
 from dask_mom._engine.data import add
 from dask_mom._engine.session import Session
 from dask_mom._io.source import Source
@@ -22,7 +23,7 @@ def reduce_source(
 
     Returns None if there are no rows.
     """
-    with Session(source, keep=False) as session:
+    with Session(source, keep=False) as session, single_threaded_blas():
         return session.read(partial(_visit, function), combine, stage)[2]
 
 

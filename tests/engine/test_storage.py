@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from dask_mom import DataError
 from dask_mom._engine import cache as cache_module
 from dask_mom._engine.cache import Cache
+from dask_mom._engine.once import reduce_source
 from dask_mom._engine.scanned import scanned
 from dask_mom._events import listening
 from dask_mom._io.open import open_source
@@ -209,6 +210,7 @@ def test_blas_has_one_thread_in_a_task_and_its_own_count_afterwards():
         before = threads()
         with scanned(from_readers(), missing="drop") as table:
             assert table.reduce(threads, chunks=[0, 23]) == [1, 1]
+        assert set(reduce_source(from_readers(), lambda chunk, place: threads())) == {1}
         assert threads() == before
 
 
