@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.model_selection import train_test_split
 
 from benchmarks.accuracy.real_tables import held_out_loss
-from benchmarks.public_tables import FAULTS, SHARE, Public, in_folder, packaged
+from benchmarks.public_tables import FAULTS, HALVES, SHARE, Public, in_folder, packaged
 from dask_mom import MOMCleaner
 
 #: The loss ratio that counts as no harm, where nothing was planted and elsewhere.
@@ -56,9 +56,10 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, help="a folder of CSV files, each ending in its target"
     )
+    parser.add_argument("--half", choices=HALVES, help="by default both")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # of the columns that are not judged
-    tables = in_folder(options.data) if options.data else packaged()
+    tables = in_folder(options.data) if options.data else packaged(options.half)
     results = pd.DataFrame(trial for table in tables for trial in trials(table))
     limits = results["fault"].map({"untouched": UNTOUCHED}).fillna(SPOILED)
     groups = results.assign(near=results["ratio"] <= limits).groupby(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from uuid import UUID, uuid4
 
 import numpy as np
 
@@ -27,10 +28,27 @@ class Reference:
     family: Family
     theta: np.ndarray  # where solvers start, and what MOM rounds must beat
     scale: float  # of its residuals; of their logarithms under a log link, and 1 for classes
+    #: Shared by the copies that workers get for each pass.
+    token: UUID = field(default_factory=uuid4, init=False, repr=False, compare=False)
 
     def kept(self, rows: Rows) -> np.ndarray:
         """A mask of the rows that the judge keeps, and that the model can take."""
-        return self.judge.kept(rows) & is_possible(self.family, rows)
+        if (known := rows.verdict.get(self.token)) is not None:
+            return known.copy()
+        return self._remembered(rows, self.judge.kept(rows))
+
+    def kept_and_predictions(self, rows: Rows, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The judge's sweep gives the predictions too."""
+        if self.token in rows.verdict:
+            return self.kept(rows), rows.predict(theta)
+        swept = self.judge.sweep(cells := Cells.of(rows, self.judge.schema), (rows, theta))
+        return self._remembered(rows, self.judge.kept_after(cells, swept)), swept.eta
+
+    def _remembered(self, rows: Rows, kept: np.ndarray) -> np.ndarray:
+        kept = kept & is_possible(self.family, rows)
+        rows.verdict.clear()
+        rows.verdict[self.token] = kept.copy()
+        return kept
 
     def nearness(self, rows: Rows) -> np.ndarray:
         """That of the judge, and infinity for a row that the model cannot take."""

@@ -45,13 +45,11 @@ class Weighting:
         return family, weights
 
     def sums(self, theta: np.ndarray, hessian: bool, rows: Rows) -> Sums:
-        """The same as `objective.sums`. The judge's sweep gives the predictions too."""
+        """The same as `objective.sums`, in one sweep less."""
         if self.bulk or theta.ndim > 1:
             return sums(self, theta, hessian, rows)
-        judge = self.reference.judge
-        swept = judge.sweep(cells := Cells.of(rows, judge.schema), (rows, theta))
-        kept = judge.kept_after(cells, swept) & is_possible(self.reference.family, rows)
-        return sums_given(self.family, kept.astype(np.float64), swept.eta, hessian, rows)
+        kept, eta = self.reference.kept_and_predictions(rows, theta)
+        return sums_given(self.family, kept.astype(np.float64), eta, hessian, rows)
 
     @np.errstate(all="ignore")
     def weights(self, rows: Rows, theta: np.ndarray) -> np.ndarray:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dask_mom._judge.cells import Cells
 from dask_mom._judge.gaps import given_gaps
 from dask_mom._judge.marginal import Scale
+from dask_mom._kernels.compile import strided
+from dask_mom._kernels.scores import folded_scores
 from dask_mom._schema.chunk import Label
 from dask_mom._schema.rows import Rows
 from dask_mom._schema.schema import Schema
@@ -47,6 +49,10 @@ class Predictors:
         gapped = np.flatnonzero(np.isnan(z.sum(axis=1)))
         gaps = np.isnan(z[gapped])
         z[gapped] = np.where(gaps, 0.0, z[gapped])
+        return Terms(z, gapped, gaps, self.places(cells))
+
+    def places(self, cells: Cells) -> list[tuple[slice, np.ndarray]]:
+        """As in `Terms`."""
         places, start = [], self.n_numbers
         for feature, common in enumerate(self.levels):
             if common:
@@ -54,7 +60,7 @@ class Predictors:
                 known = [numbers.get(label, -1) for label in cells.rows.schema.levels[feature]]
                 own = slice(start, start := start + len(common))
                 places.append((own, np.array([*known, -1])[cells.levels(feature)]))
-        return Terms(z, gapped, gaps, places)
+        return places
 
     def own_terms(self, column: int) -> np.ndarray:
         """The terms that a numeric column gives, which must not predict the column itself."""
@@ -151,10 +157,12 @@ class Conditionals:
 
     def expect(self, cells: Cells, eta: np.ndarray | None = None) -> Expected:
         """`eta` holds the line's predictions, if those are at hand."""
-        terms = None if self.is_plain_line else self.predictors.terms(cells)
+        terms, folded = (None, (0.0, 0.0)) if self.is_plain_line else self._terms(cells)
         deviation, weights = self.deviation[:, None], cells.rows.weights
         if terms is not None and self.widening.any():
-            deviation = deviation * np.exp(np.clip(terms.times(self.widening), *_WIDENING))
+            logs = terms.times(self.widening)
+            logs += folded[1]
+            deviation = deviation * np.exp(np.clip(logs, *_WIDENING))
         if self.weight and weights is not None:
             deviation = deviation * np.sqrt(np.maximum(self.weight / weights, 1.0))
         if self.line is not None:
@@ -166,10 +174,41 @@ class Conditionals:
         else:
             assert terms is not None
             mean, left_open = terms.times(self.slopes), terms.left_open(self.slopes)
+            mean += folded[0]
             if self.precision is not None and len(terms.gapped):
                 added, variance = self._given_gaps(self.precision, terms)
                 mean, left_open = mean + added, np.maximum(left_open + variance, 0.0)
         return Expected(mean, np.sqrt(deviation**2 + left_open))
+
+    def _terms(self, cells: Cells) -> tuple[Terms, Any]:
+        """The predictors' terms, and what those left out add to the mean and to the widening.
+
+        For one law on many complete rows, a kernel sums the numeric terms without building them.
+        """
+        own = self.predictors
+        if not self._can_fold(cells):
+            return own.terms(cells), (0.0, 0.0)
+        used = np.flatnonzero(own.columns < cells.target)
+        slopes = np.zeros((2, 2, len(own.columns)))
+        both = np.vstack([self.slopes, self.widening])[:, : own.n_numbers]
+        slopes[:, : 1 + own.curved] = both.reshape(2, 1 + own.curved, -1)
+        folded = folded_scores(
+            strided(cells.rows.numeric),
+            own.columns[used],
+            np.array(astuple(own.scale[used])),
+            np.ascontiguousarray(slopes.reshape(4, -1)[:, used]),
+            CLIP,
+        )
+        if np.isnan(folded).any():
+            return own.terms(cells), (0.0, 0.0)
+        none = np.empty((0, len(cells)))
+        return Terms(none, np.empty(0, np.intp), none, own.places(cells)), folded
+
+    def _can_fold(self, cells: Cells) -> bool:
+        """The target predicts nothing in its own law, but an offset would."""
+        is_target = self.columns.tolist() == [cells.target]
+        has_features = len(self.predictors.columns) and self.predictors.columns[-1] <= cells.target
+        return bool(is_target and has_features and not cells.blank and cells.is_worth_a_sweep)
 
     def _given_gaps(self, precision: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
         """What to add to the mean and to the variance, which took each gap for ordinary."""
@@ -190,7 +229,7 @@ class Conditionals:
         """In deviations, with shape (k, n); NaN for a blank cell, a mass and a band. `reach` holds
         the rows' reach over `known`, if that is at hand."""
         out = np.empty((len(self.columns), len(cells)))
-        width = 0 if self.is_plain_line else self.predictors.n_numbers
+        width = 4 if self.is_plain_line or self._can_fold(cells) else self.predictors.n_numbers
         for span, tile in cells.tiles(max(width, len(self.columns))):
             mean, deviation = self.expect(tile, None if eta is None else eta[span])
             np.subtract(tile.scores(self.columns, self.response), mean, out=out[:, span])

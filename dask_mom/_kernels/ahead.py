@@ -26,5 +26,6 @@ def compile_ahead() -> None:
     sweep.name_cells(places, v, np.zeros((3, 1)), np.zeros((1, 1, 3)), 0)
     z = np.zeros((1, 1))
     scores.largest_calibrated(z, np.ones((2, 1)), 0.0, 1.0)
+    scores.folded_scores(x, places, np.ones((4, 1)), np.zeros((4, 1)), 1.0)
     scores.mahalanobis(z, places, z, places, v)
     sweep.worst_cells((places, places, places), np.ones(1), np.zeros(1, bool), 0, 1)

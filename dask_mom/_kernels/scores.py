@@ -1,9 +1,51 @@
-"""From the normal scores of a row's cells to those of the row. Each matrix has a column of the
+"""From the normal scores of a row's cells to those of the row. Each array has a column of the
 table to a line, and NaN in a blank cell."""
+
+import math
 
 import numpy as np
 
-from dask_mom._kernels.compile import kernel
+from dask_mom._kernels.compile import Strided, kernel
+
+_TILE = 512  # rows, which stay in the processor's cache while each of their columns is taken
+
+
+@kernel(reorder=False)
+def folded_scores(
+    x: Strided, columns: np.ndarray, scale: np.ndarray, slopes: np.ndarray, clip: float
+) -> np.ndarray:
+    """Two sums for each row, over the clipped normal scores z of some `columns` of a table.
+
+    `scale` has four lines, as `Scale` has fields. `slopes` has four too: those of z and of
+    (z^2 - 1) / 2 in the first sum, then in the second.
+    """
+    out, buffer = np.zeros((2, x.n)), np.empty(_TILE)
+    for start in range(0, x.n, _TILE):
+        z = buffer[: min(_TILE, x.n - start)]
+        first, second = out[0, start:], out[1, start:]
+        for k in range(len(columns)):
+            origin, unit, centre, rate = scale[0, k], scale[1, k], scale[2, k], 1 / scale[3, k]
+            if x.by_row:
+                spaced = x.flat[start * x.stride + columns[k] :: x.stride]
+                for i in range(len(z)):
+                    z[i] = spaced[i] - origin
+            else:
+                line = x.flat[columns[k] * x.stride + start :]
+                for i in range(len(z)):
+                    z[i] = line[i] - origin
+            if unit != 0:
+                for i in range(len(z)):
+                    size = min(abs(z[i] / unit), 1e150)
+                    z[i] = math.copysign(math.log(size + math.sqrt(size * size + 1)), z[i]) - centre
+            a, b, c, d = slopes[0, k], slopes[1, k], slopes[2, k], slopes[3, k]
+            for i in range(len(z)):
+                score = z[i] * rate
+                score = clip if score > clip else score
+                score = -clip if score < -clip else score
+                square = (score * score - 1) / 2
+                first[i] += a * score + b * square
+                second[i] += c * score + d * square
+    return out
 
 
 @kernel(reorder=False)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
@@ -49,6 +50,8 @@ class Rows:
     cluster: np.ndarray | None = None  # (n,) equal within a cluster
     origin: Origin | None = None  # where the schema has a design
     as_read: Matrix | None = None  # the input's numeric cells, where stand-ins have replaced some
+    #: The last judge's mask of the rows to keep, under its token, so later passes need not ask it.
+    verdict: dict[UUID, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def raw(self) -> Rows:

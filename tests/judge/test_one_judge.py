@@ -9,6 +9,7 @@ import pytest
 
 from dask_mom import DataWarning, MOMClassifier, MOMOutlierDetector, MOMRegressor, MOMSearchCV
 from dask_mom._judge import learn
+from dask_mom._judge.judge import Judge
 
 pytestmark = pytest.mark.filterwarnings("ignore::dask_mom.DataWarning")
 
@@ -95,3 +96,32 @@ def test_the_new_cause_of_the_contributors_guide_is_found(monkeypatch):
     model = MOMOutlierDetector().fit(table)
     assert model.causes_.message.tolist() == ["In 20 rows, 'count' is a full 16-bit counter."]
     assert (model.screen(table).cause[::100] == "overflow").all()
+
+
+def curved_table(n=40_000):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(size=(n, 2)), rng.normal(size=(n, 2))])
+    return X, X[:, 0] ** 0.5 * np.exp(X[:, 2] / 2 + rng.normal(0, 0.2, n) * (2 + np.tanh(X[:, 3])))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_curved_law_scores_a_row_alike_in_a_large_batch_and_a_small_one(order):
+    X, y = curved_table()
+    model = MOMRegressor().fit(X, y)
+    law = model._fit.weighting.reference.judge.target
+    assert law.line is None
+    assert law.widening.any()
+    large, small = model.screen(np.array(X, order=order), y), model.screen(X[:900], y[:900])
+    assert large.score[:900].to_numpy() == pytest.approx(small.score.to_numpy(), abs=1e-9)
+
+
+def test_later_passes_do_not_ask_the_judge_again(monkeypatch):
+    (X, y), asked, sweep = curved_table(200_000), [], Judge.sweep
+
+    def counted(judge, cells, *others):
+        asked.append(len(cells))
+        return sweep(judge, cells, *others)
+
+    monkeypatch.setattr(Judge, "sweep", counted)
+    assert MOMRegressor(loss="gamma").fit(X, y).n_passes_ >= 3
+    assert len(y) < sum(asked) < 2 * len(y)

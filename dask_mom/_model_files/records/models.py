@@ -58,6 +58,7 @@ REFERENCE = Record(
     family=FAMILY,
     theta=THETA,
     scale=NUMBER,
+    omitted=("token",),
     holds=lambda reference: reference.judge.schema.layout == reference.schema.raw.layout,
 )
 WEIGHTING = Record("weighting", Weighting, family=FAMILY, reference=REFERENCE, bulk=FLAG)
