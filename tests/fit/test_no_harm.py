@@ -54,6 +54,14 @@ def test_an_effect_that_levels_off_is_not_taken_for_random_labels(seed):
     )
 
 
+def test_small_and_large_claims_beside_flat_fees_stay(rng):
+    """The fees make the column look narrow: its tail seems gross, and its low mode a factor."""
+    fees, small = rng.normal(1170, 40, 12_000), rng.lognormal(np.log(1170 / 14), 0.35, 2000)
+    y = np.r_[fees, small, rng.lognormal(7, 1, 11_000)]
+    X = rng.normal(size=(len(y), 1))
+    assert MOMRegressor().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.02)
+
+
 def test_codes_may_outnumber_the_ones_of_a_flag(rng):
     X = np.column_stack([rng.normal(size=40_000), np.arange(40_000) < 120])
     y = X @ [2, -4] + rng.normal(size=40_000)

@@ -56,7 +56,9 @@ class Factor(Cause):
                 ordered[~_beyond(ordered, cut)], deviation
             )
             misses = np.abs(np.log(FACTORS) - shift)
-            plain = abs(shift) > max(FEWEST * deviation, np.log(FEWEST))
+            # Flat fees shrink the deviation, so a factor must be large in two ways, one doubly so.
+            bars = FEWEST * deviation, np.log(FEWEST)
+            plain = abs(shift) > max(*bars, 2 * min(bars))
             slack = deviation * (0.25 + CORE / np.sqrt(rows.sum())) + plain * abs(shift) / 16
             # Undoing the factor must leave the values as close to their rows as the others are.
             cured = np.median(np.abs(ratios[rows] - shift)) < 2 * deviation

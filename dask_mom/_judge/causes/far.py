@@ -185,10 +185,12 @@ def crowds(summary: Callable[[], Marginal], expansion: float) -> Iterator[Bounds
                     np.abs(distances[(distances != 0) & (distances > -GROSS * marginal.typical)])
                 )
             )
-            if cut := find_crowd(logs, np.log(marginal.typical)):
-                yield _one_side(
-                    side, marginal.median + side * np.exp(cut.at), cut.chance, Strength.WEAK
-                )
+            if not (cut := find_crowd(logs, np.log(marginal.typical))):
+                continue
+            # Flat fees shrink the typical distance, so an amount must be gross by its size too.
+            if marginal.ordered[0] < 0 or cut.ratio * marginal.typical > FEWEST * marginal.median:
+                end = marginal.median + side * np.exp(cut.at)
+                yield _one_side(side, end, cut.chance, Strength.WEAK)
 
 
 def outside_normal(
